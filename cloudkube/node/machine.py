@@ -12,7 +12,7 @@ from pathlib import Path
 from .causes import ADVERTISE_ADDRESS, LEFTOVER_STATE, TOO_FEW_RESOURCES
 from .context import Node
 from .failure import Failure
-from .paths import KUBERNETES, PKI, read
+from .paths import KUBELET_CONF, PKI, read
 from .process import run
 
 API_PORT = 6443
@@ -24,7 +24,7 @@ def check_machine(node: Node) -> None:
     config = node.config
     if read(PKI / "ca.crt").strip() not in ("", config["ca"].strip()):
         raise Failure(LEFTOVER_STATE, f"{PKI}/ca.crt belongs to another cluster")
-    joined = (KUBERNETES / "kubelet.conf").exists()
+    joined = KUBELET_CONF.exists()
     if joined and node.status.get("node", config["node"]) != config["node"]:
         raise Failure(LEFTOVER_STATE, f"this machine is {node.status['node']}, not {config['node']}")
     store = Path("/var/lib/containerd")

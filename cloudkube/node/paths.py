@@ -13,6 +13,8 @@ LOG_FILE = Path("/var/log/cloudkube.log")
 SCRATCH = Path("/run/cloudkube")
 KUBERNETES = Path("/etc/kubernetes")
 PKI = KUBERNETES / "pki"
+KUBELET_CONF = KUBERNETES / "kubelet.conf"
+KUBELET_CERTIFICATE = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")
 
 
 def read(path: Path) -> str:

@@ -13,7 +13,7 @@ from typing import Callable
 from .causes import INCONCLUSIVE
 from .context import Node, say
 from .failure import Failure, telling_lines
-from .paths import KUBERNETES, PROGRAM, SCRATCH, SETTINGS
+from .paths import KUBELET_CONF, PROGRAM, SCRATCH, SETTINGS
 from .status import PREFIX
 
 Phase = tuple[str, Callable[[Node], None]]
@@ -39,7 +39,7 @@ def bootstrap(phases: Sequence[Phase]) -> int:
 
 def run_phases(node: Node, phases: Sequence[Phase]) -> int:
     if node.status.get("phase") == "done":
-        if (KUBERNETES / "kubelet.conf").exists():
+        if KUBELET_CONF.exists():
             phases = ()
         else:
             node.status = {}

@@ -21,7 +21,7 @@ from .context import Node
 from .decide import PEER_PORT, decide
 from .failure import Failure
 from .machine import check_machine
-from .paths import KUBERNETES, PROGRAM, SETTINGS, STATUS_FILE, read, write
+from .paths import KUBELET_CONF, PROGRAM, SETTINGS, STATUS_FILE, read, write
 from .process import attempt, run
 from .status import PREFIX, StatusLine, format_status, parse_status
 from .worker import await_cluster
@@ -74,7 +74,7 @@ def run_script(source: int, admit: Callable[[Node], None] | None = None) -> int:
             refuse_as_worker(node)
             if admit:
                 admit(node)
-            if node.status.get("phase") == "done" and (KUBERNETES / "kubelet.conf").exists():
+            if node.status.get("phase") == "done" and KUBELET_CONF.exists():
                 return leave_finished(node)
             launch(node, files)
         signal.signal(signal.SIGHUP, signal.SIG_DFL)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from .api import ADMIN_CONF, admin_client, redirected
@@ -13,16 +14,14 @@ from .failure import Failure
 from .https import ask
 from .kubeadm import run_kubeadm
 from .machine import API_PORT, host_port
-from .paths import KUBERNETES, PKI, read, write
+from .paths import KUBELET_CERTIFICATE, KUBELET_CONF, KUBERNETES, PKI, read, write
 from .process import persist
 
 # kubeadm init in two halves: every founder runs the first, and one of them the second. Run as one,
 # with the add-ons skipped, it would store them as disabled, and upgrades would pass them by.
-NODE_PHASES = (
-    "certs kubeconfig etcd control-plane kubelet-start wait-control-plane mark-control-plane kubelet-finalize"
-)
+NODE_PHASES = "certs kubeconfig etcd control-plane kubelet-start wait-control-plane mark-control-plane"
 CLUSTER_PHASES = "upload-config bootstrap-token addon"
-UNUSED_PHASES = "preflight upload-certs show-join-command"
+UNUSED_PHASES = "preflight upload-certs show-join-command kubelet-finalize"
 
 
 def check_and_pull(node: Node) -> None:
@@ -40,6 +39,7 @@ def start_control_plane(node: Node) -> None:
         if founding:
             with redirected(node, node.address) as prefix:
                 run_kubeadm(node, "init", f"{UNUSED_PHASES} {CLUSTER_PHASES}", prefix)
+            finalize_kubelet(node)
         else:
             join_control_plane(node)
     except Failure as failure:
@@ -47,6 +47,15 @@ def start_control_plane(node: Node) -> None:
             raise Failure(CONTROL_PLANE_TOO_SLOW, failure.evidence) from None
         raise
     node.remember(started=True)
+
+
+def finalize_kubelet(node: Node) -> None:
+    """As kubeadm's phase, less its restart: the kubelet that runs uses the rotated certificate already."""
+    if KUBELET_CERTIFICATE.exists():
+        text = re.sub(r"(client-\w+)-data: \S+", rf"\1: {KUBELET_CERTIFICATE}", read(KUBELET_CONF))
+        write(KUBELET_CONF, text, 0o600)
+    else:
+        run_kubeadm(node, "init phase kubelet-finalize all")
 
 
 def write_patches(node: Node, founding: bool) -> None:

@@ -14,7 +14,7 @@ from .failure import Failure
 from .https import ask, tls_client
 from .machine import check_machine, host_port
 from .packages import install_packages
-from .paths import KUBERNETES, SETTINGS, read, write
+from .paths import KUBELET_CONF, SETTINGS, read, write
 from .process import attempt, run
 from .reconfigure import store_configuration
 from .script import FINGERPRINT, fingerprint
@@ -27,13 +27,13 @@ def release_in(text: str) -> list[int]:
 
 
 def own_node(node: Node, path: str) -> str:
-    login = "--kubeconfig", KUBERNETES / "kubelet.conf", "--request-timeout=10s"
+    login = "--kubeconfig", KUBELET_CONF, "--request-timeout=10s"
     return run(node, "kubectl", *login, "get", "node", node.name, f"--output=jsonpath={{{path}}}")
 
 
 def admit_upgrade(node: Node) -> None:
     """The script's checks, before it installs anything. Passing them makes the node unfinished again."""
-    if not (KUBERNETES / "kubelet.conf").exists() or not node.status:
+    if not KUBELET_CONF.exists() or not node.status:
         raise Failure(CONFIG_INVALID, "this machine is not in the cluster", "Use `cloudkube render` for it.")
     if read(FINGERPRINT) == fingerprint(node):
         return

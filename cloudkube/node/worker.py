@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from .balancer import EndpointWait
 from .causes import IMAGE_PULL, TOKEN_INVALID
@@ -11,15 +10,14 @@ from .context import Node
 from .failure import Failure
 from .https import ask, tls_client
 from .kubeadm import list_images, run_kubeadm, write_documents
-from .paths import KUBERNETES, PKI
+from .paths import KUBELET_CERTIFICATE, KUBELET_CONF, PKI
 from .process import attempt, persist, run
 
 REGISTRY_HOSTS = "/etc/containerd/certs.d"
 
 
 def has_joined() -> bool:
-    certificate = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")
-    return certificate.exists() and (KUBERNETES / "kubelet.conf").exists()
+    return KUBELET_CERTIFICATE.exists() and KUBELET_CONF.exists()
 
 
 def pull_worker_images(node: Node) -> None:

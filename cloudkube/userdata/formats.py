@@ -1,5 +1,6 @@
 """A payload as cloud-init reads it."""
 
+import re
 import zlib
 from typing import Any
 
@@ -8,6 +9,9 @@ import yaml
 from cloudkube.node.paths import PROGRAM
 from cloudkube.state import Placement
 from cloudkube.userdata.payload import NodeFile, Payload
+
+# The program, the settings and the keys have such different alphabets that each gets its own code table.
+_NEW_ALPHABET = re.compile(rb'(?=- path: /etc/cloudkube/config|"ca":")')
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -42,6 +46,6 @@ def dump_cloud_config(document: dict[str, Any]) -> bytes:
 
 def gzipped(data: bytes) -> bytes:
     """With no timestamp, so that the same input gives the same bytes."""
-    # Less memory means shorter blocks, which lets the program and the keys each have their own code table.
     packer = zlib.compressobj(level=9, wbits=31, memLevel=6)
-    return packer.compress(data) + packer.flush()
+    parts = _NEW_ALPHABET.split(data, maxsplit=2)
+    return b"".join(packer.compress(part) + packer.flush(zlib.Z_BLOCK) for part in parts) + packer.flush()

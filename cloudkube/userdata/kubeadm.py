@@ -82,10 +82,17 @@ def worker_join(cluster: Cluster, pool: Pool, pin: str) -> list[Document]:
 
 
 def probe_patches(cluster: Cluster) -> dict[str, Any]:
-    """kubeadm stretches only the start-up probe. On weak hardware the liveness probe kills for ever too."""
+    # kubeadm stretches only the start-up probe. On weak hardware the liveness probe kills for ever too.
     failures = max(8, cluster.timeouts.control_plane // 30)
-    patch = [{"op": "add", "path": "/spec/containers/0/livenessProbe/failureThreshold", "value": failures}]
-    return {f"{component}0+json.json": patch for component in ("kube-apiserver", "etcd")}
+    patient = _adding("/spec/containers/0/livenessProbe", failureThreshold=failures)
+    # CoreDNS gets no query until this passes. It takes the same 30 s of failures as kubeadm's to undo that.
+    prompt = _adding("/spec/template/spec/containers/0/readinessProbe", failureThreshold=30, periodSeconds=1)
+    patches = {"kube-apiserver": patient, "etcd": patient, "corednsdeployment": prompt}
+    return {f"{target}0+json.json": patch for target, patch in patches.items()}
+
+
+def _adding(path: str, **values: int) -> list[Document]:
+    return [{"op": "add", "path": f"{path}/{key}", "value": value} for key, value in values.items()]
 
 
 def _control_plane_settings(cluster: Cluster) -> Document:

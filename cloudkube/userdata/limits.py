@@ -24,7 +24,7 @@ def size_problems(cloud: str | None, node: str, text: bytes, format: str) -> Ite
     service, limit = _LIMITS[cloud]
     packed = len(gzipped(text))
     # Terraform compresses less hard, and adds the late values.
-    size = {"gzip": packed, "terraform": packed + packed // 30 + 256}.get(format, len(text))
+    size = {"gzip": packed, "terraform": packed + packed // 26 + 256}.get(format, len(text))
     if size <= limit:
         return
     if format == "cloud-config" and packed <= limit:

@@ -57,6 +57,8 @@ def pack(functions: tuple[Callable[..., Any], ...], call: str) -> str:
     with _TREES:
         for function in functions:
             include(function.__module__.rpartition(".")[2], function.__name__)
+    # Plain constants pack best side by side.
+    body.sort(key=lambda definition: definition.uses != (definition.name,))
     body.append(Definition.of("exit", ast.parse(f"raise SystemExit({call})").body[0]))
     grouped = groupby(sorted(set().union(*imports.values())), key=lambda entry: entry[0])
     statements = "\n".join(f"{opening} {','.join(name for _, name in group)}" for opening, group in grouped)

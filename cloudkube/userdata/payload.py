@@ -52,7 +52,9 @@ class Payload:
 
     @property
     def config_file(self) -> NodeFile:
-        return _json_file("config", self.config)
+        """The certificates come last, where gzip packs them together with the keys."""
+        order = sorted(self.config, key=lambda key: key in ("ca", "caBundle"))
+        return _json_file("config", {key: self.config[key] for key in order})
 
     @property
     def secrets_file(self) -> NodeFile:

@@ -162,12 +162,7 @@ def _join(lines: list[tuple[int, str]]) -> str:
     """Simple statements share a line, and a block of only those follows its colon."""
     joined: list[tuple[int, str]] = []
     for depth, code in lines:
-        if (
-            joined
-            and depth
-            and joined[-1][0] == depth
-            and not any(map(_COMPOUND.match, (code, joined[-1][1])))
-        ):
+        if joined and joined[-1][0] == depth and not any(map(_COMPOUND.match, (code, joined[-1][1]))):
             joined[-1] = depth, f"{joined[-1][1]};{code}"
         else:
             joined.append((depth, code))
