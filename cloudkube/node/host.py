@@ -31,7 +31,8 @@ def prepare_host(node: Node) -> None:
     run(node, "sysctl", "-e", "-p", SYSCTL_FILE, cause=KERNEL_SETTINGS)
     # Enabling reloads systemd, which so learns of every unit and drop-in that was written.
     run(node, "systemctl", "enable", *node.config["units"], cause=RUNTIME_DOWN)
-    run(node, "systemctl", "restart", "cloudkube-guard", cause=KERNEL_SETTINGS)
+    # A restart would take a running kubelet with it.
+    run(node, "systemctl", "reload-or-restart", "cloudkube-guard", cause=KERNEL_SETTINGS)
 
 
 def start_runtime(node: Node) -> None:

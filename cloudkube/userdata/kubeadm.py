@@ -44,9 +44,9 @@ def cluster_document(cluster: Cluster) -> Document:
             "dnsDomain": network.dns_domain,
         },
         "apiServer": {},
+        # No controller works until all have signed in, which the default burst of 30 drags out.
+        "controllerManager": {"extraArgs": _arguments({"kube-api-burst": "200"} | _provider(cluster))},
     }
-    if cluster.external_cloud_provider:
-        ours["controllerManager"] = {"extraArgs": _arguments({"cloud-provider": "external"})}
     if version < (1, 33):
         # Without it a control plane's kubelet needs the balancer. Later releases do this by themselves.
         ours["featureGates"] = {"ControlPlaneKubeletLocalMode": True}
@@ -104,16 +104,19 @@ def _control_plane_settings(cluster: Cluster) -> Document:
 
 def _node_settings(cluster: Cluster, kubelet_arguments: dict[str, str]) -> Document:
     timeouts = cluster.timeouts
-    provider = {"cloud-provider": "external" if cluster.external_cloud_provider else ""}
     return {
         "nodeRegistration": {
             "criSocket": "unix:///run/containerd/containerd.sock",
             "imagePullSerial": False,
-            "kubeletExtraArgs": _arguments(kubelet_arguments | provider),
+            "kubeletExtraArgs": _arguments(kubelet_arguments | _provider(cluster)),
         },
         "timeouts": dict.fromkeys(CONTROL_PLANE_WAITS, f"{timeouts.control_plane}s")
         | {"discovery": f"{timeouts.control_plane + timeouts.load_balancer}s"},
     }
+
+
+def _provider(cluster: Cluster) -> dict[str, str]:
+    return {"cloud-provider": "external" if cluster.external_cloud_provider else ""}
 
 
 def _document(kind: str, api_version: str = API_VERSION) -> Document:

@@ -87,7 +87,8 @@ def test_timeouts_govern_kubeadms_own_waits():
         assert waits.pop("discovery") == "4800s"
         assert set(waits.values()) == {"1200s"}
         assert "kubernetesAPICall" in waits
-    assert {patch[0]["value"] for patch in config["patches"].values()} == {40}
+    liveness = [step for patch in config["patches"].values() for step in patch if "liveness" in step["path"]]
+    assert [step["value"] for step in liveness] == [40, 40]
 
 
 def test_users_arguments_merge_with_ours_by_name():
@@ -95,8 +96,8 @@ def test_users_arguments_merge_with_ours_by_name():
     _, cluster, _ = (
         payloads(externalCloudProvider=True, kubeadm={"cluster": extra}).control_plane(1).config["init"]
     )
-    arguments = [{"name": "cloud-provider", "value": ""}, {"name": "v", "value": "2"}]
-    assert cluster["controllerManager"]["extraArgs"] == arguments
+    arguments = [(each["name"], each["value"]) for each in cluster["controllerManager"]["extraArgs"]]
+    assert arguments == [("kube-api-burst", "200"), ("cloud-provider", ""), ("v", "2")]
     assert cluster["networking"]["podSubnet"] == "10.244.0.0/16"
 
 
