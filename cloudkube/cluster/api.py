@@ -1,5 +1,6 @@
 """A connection to a cluster's API, as an administrator."""
 
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,10 @@ class Api:
         self.endpoint = endpoint
         self.connection = connection
         self.core = client.CoreV1Api(connection)
+
+    def plain(self, method: Callable[..., Any]) -> Any:
+        """An answer as its JSON. The client's models are too slow and too large for a long list."""
+        return self.call(lambda **options: json.loads(method(_preload_content=False, **options).data))
 
     def call(self, method: Callable[..., Any], *arguments: Any, accept: int = 0, **options: Any) -> Any:
         """One try at a method of the client. A refusal with the status `accept` gives None."""

@@ -1,6 +1,7 @@
 """The cluster's own view of its nodes and of its DNS."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from cloudkube.cluster.api import Api
@@ -26,24 +27,24 @@ class KubeNode:
 
 
 def list_nodes(api: Api) -> list[KubeNode]:
-    return [_read(node) for node in api.call(api.core.list_node).items]
+    return [_read(node) for node in api.plain(api.core.list_node)["items"]]
 
 
 def _read(node: Any) -> KubeNode:
-    about, spec, status = node.metadata, node.spec, node.status
-    condition = next((c for c in status.conditions or () if c.type == "Ready"), None)
-    ready = condition is not None and condition.status == "True"
+    about, spec, status = node["metadata"], node["spec"], node["status"]
+    condition: Any = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
+    ready = condition.get("status") == "True"
     return KubeNode(
-        name=node.metadata.name,
-        addresses=tuple(a.address for a in status.addresses or () if a.type == "InternalIP"),
-        control_plane=CONTROL_PLANE_LABEL in (node.metadata.labels or {}),
+        name=about["name"],
+        addresses=tuple(a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP"),
+        control_plane=CONTROL_PLANE_LABEL in about.get("labels", ()),
         ready=ready,
-        reason="" if ready or condition is None else condition.message or "",
-        version=status.node_info.kubelet_version if status.node_info else "",
-        provider_id=(spec and spec.provider_id) or "",
-        created=about.creation_timestamp.timestamp() if about.creation_timestamp else 0,
-        cordoned=bool(spec and spec.unschedulable),
-        retiring=RETIRING in (about.annotations or {}),
+        reason="" if ready else condition.get("message", ""),
+        version=status["nodeInfo"]["kubeletVersion"],
+        provider_id=spec.get("providerID", ""),
+        created=datetime.fromisoformat(about["creationTimestamp"]).timestamp(),
+        cordoned=spec.get("unschedulable", False),
+        retiring=RETIRING in about.get("annotations", ()),
     )
 
 
