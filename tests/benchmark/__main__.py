@@ -6,7 +6,7 @@ import os
 import sys
 from functools import partial
 
-from tests.benchmark import bring_up, cloud_work, rendering
+from tests.benchmark import bring_up, cloud_work, memory, rendering
 from tests.benchmark.compare import in_turn, print_row
 from tests.benchmark.stock_image import StockImage
 from tests.lab.openstack.cloud import running
@@ -47,18 +47,25 @@ def render(rounds):
 
 
 def streak(rounds):
-    """A bring-up that fails ends the run."""
-    times = in_turn(rounds * 4, {"ours": bring_up.ours})["ours"]
-    print(f"\n{len(times)} bring-ups in a row succeeded, in {min(times):.1f} to {max(times):.1f} s.")
+    """A bring-up that fails ends the run, so those of the earlier parts count too."""
+    in_turn(rounds * 4 - len(bring_up.succeeded), {"ours": bring_up.ours})
+    print(f"| Bring-ups in a row that succeeded | {len(bring_up.succeeded)} | | | 20 | |", flush=True)
+
+
+def peak_memory(rounds):
+    for command, megabytes in memory.peaks().items():
+        work, verdict = f"`{command}`, {memory.MACHINES} machines", "met" if megabytes <= 300 else "missed"
+        print(f"| {work} | {megabytes:.0f} MB | | | 300 MB | {verdict} |", flush=True)
 
 
 PARTS = {
     "render": render,
     "cluster": cluster,
     "stock-image": stock_image,
+    "streak": streak,
+    "memory": peak_memory,
     "cloud-5": partial(cloud, 5),
     "cloud-100": partial(cloud, 100),
-    "streak": streak,
 }
 
 

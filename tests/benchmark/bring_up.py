@@ -18,6 +18,8 @@ PEERS_CHECK = Check(interval=10, timeout=5, rise=3, fall=3)
 TURN = "/run/turn"
 # A joining machine has prepared itself by now, and starts the moment that it is told to.
 AWAIT_TURN = f"mkfifo {TURN}; read go < {TURN}"
+succeeded = []
+"""The seconds of each of cloudkube's bring-ups so far."""
 
 
 class Preloaded:
@@ -49,6 +51,7 @@ def ours(source=Preloaded, inspect=None):
         seconds = time.monotonic() - began
         # Off the clock: a fast run counts only if every bootstrap also ends well.
         cluster.wait()
+        succeeded.append(seconds)
         if inspect:
             inspect(cluster)
         return seconds

@@ -66,6 +66,8 @@ def _user_data(command: str, documents: Sequence[Any], version: str, before: Seq
     containerd = {"version": 2, **tomllib.loads(node["containerd"])}
     cri = containerd["plugins"][settings.CRI]
     cri["sandbox_image"] = next(name for name in containers.names(version) if "/pause:" in name)
+    # Where Kubernetes' packages put the plug-ins. Debian's containerd would look in a folder of its own.
+    cri["cni"]["bin_dir"] = "/opt/cni/bin"
     runc = {"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": True}}
     cri["containerd"] = {"runtimes": {"runc": runc}}
     config = {

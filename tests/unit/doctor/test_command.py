@@ -22,6 +22,13 @@ def test_files_and_standard_input_are_weighed_together_without_a_cluster_file(tm
     assert list(report["findings"][0]) == ["cause", "evidence", "fix"]
 
 
+def test_help_needs_no_sdk_either():
+    result = subprocess.run(
+        [sys.executable, "-c", MAIN, "--help"], capture_output=True, text=True, check=True
+    )
+    assert "doctor" in result.stdout
+
+
 def test_a_healthy_run_is_reported_as_none(tmp_path):
     result = doctor(tmp_path, "-", stdin=SUCCESS)
     assert (result.returncode, result.stdout) == (0, "Verdict: none\nNothing points to a fault.\n")
