@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from cloudkube.node.machine import API_PORT
 from cloudkube.spec.model import Cluster
 
 Role = Literal["control-plane", "worker"]
 ROLES: tuple[Role, ...] = ("control-plane", "worker")
-API_PORT = 6443
 ETCD_PORTS = (2379, 2381)
 """Clients, peers and metrics."""
 

@@ -6,9 +6,9 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from cloudkube.clouds.base import Cloud
+from cloudkube.clouds.base import Cloud, Survey
 from cloudkube.errors import CloudkubeError, Problem
-from cloudkube.plan import Action, Lease, Plan, Report, persist
+from cloudkube.plan import Action, Lease, Plan, Report, execute, persist
 from cloudkube.spec import Cluster, Endpoint
 from cloudkube.state import Placement, State, Store, write_atomically
 
@@ -66,6 +66,24 @@ def lease(store: Store, cloud: Cloud, report: Report) -> Lease:
         write_atomically(file, secrets.token_hex(8).encode())
     where = f"{socket.gethostname()} {file.resolve()} ".encode(errors="replace")
     return Lease(cloud.claims, hashlib.sha256(where + file.read_bytes()).hexdigest()[:16], report)
+
+
+def carry_out(
+    survey: Survey, anew: Callable[[], Survey], report: Report, guard: Callable[[], None]
+) -> Survey:
+    """Plans `anew` for as long as the cloud has another way to try. Returns the survey that succeeded."""
+    while True:
+        try:
+            execute(survey.plan, report, guard)
+            return survey
+        except CloudkubeError as error:
+            if not survey.again():
+                raise
+            for problem in error.problems:
+                report(problem.place, problem.message)
+        survey = anew()
+        for change in survey.plan.work:
+            report(change.resource.label, f"to {change.action} in the next try")
 
 
 def check_agreed(shown: Plan, now: Plan) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from cloudkube import clouds
 from cloudkube.clouds.base import Cloud, Survey
-from cloudkube.clouds.rules import API_PORT
 from cloudkube.errors import Problem, refuse
 from cloudkube.lifecycle.applying import (
     Confirm,
@@ -20,6 +19,7 @@ from cloudkube.lifecycle.applying import (
 )
 from cloudkube.lifecycle.down import connect_to_owned, remove
 from cloudkube.lifecycle.project import DEFAULT_FILE, Project
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Plan, Report, execute
 from cloudkube.spec import Endpoint
 from cloudkube.state import Placement, State

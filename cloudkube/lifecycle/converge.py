@@ -6,12 +6,13 @@ from pathlib import Path
 
 from cloudkube import clouds
 from cloudkube.clouds.base import Cloud, Survey
-from cloudkube.errors import CloudkubeError, InputError, Problem, refuse
+from cloudkube.errors import InputError, Problem, refuse
 from cloudkube.lifecycle import starter
 from cloudkube.lifecycle.applying import (
     Confirm,
     agree,
     ask,
+    carry_out,
     check_agreed,
     dns_notes,
     holding,
@@ -22,7 +23,7 @@ from cloudkube.lifecycle.applying import (
 from cloudkube.lifecycle.kubeconfig import issue_kubeconfig
 from cloudkube.lifecycle.launch import Launcher
 from cloudkube.lifecycle.project import DEFAULT_FILE, Project
-from cloudkube.plan import Plan, Report, execute
+from cloudkube.plan import Plan, Report
 from cloudkube.spec import Cluster, parse, review
 from cloudkube.state import State, Store, write_atomically
 
@@ -116,18 +117,7 @@ def _apply(
         if survey.run:
             return survey.run(report, held.check)
         launcher.from_scratch = not survey.control_planes
-        while True:
-            try:
-                execute(survey.plan, report, held.check)
-                return survey
-            except CloudkubeError as error:
-                if not survey.again():
-                    raise
-                for problem in error.problems:
-                    report(problem.place, problem.message)
-            survey = _survey(project, cloud, launcher)
-            for change in survey.plan.work:
-                report(change.resource.label, f"to {change.action} in the next try")
+        return carry_out(survey, lambda: _survey(project, cloud, launcher), report, held.check)
 
 
 def _survey(project: Project, cloud: Cloud, launcher: Launcher, doomed: str | None = None) -> Survey:

@@ -34,6 +34,12 @@ class Console:
     def done(self) -> bool:
         return self.last is not None and self.last.phase == "done"
 
+    def followed_by(self, text: str) -> "Console":
+        """After another reading. Only a console that may yet need a diagnosis is worth its memory."""
+        lines, now = tuple(parse_status(text)), time.monotonic()
+        after = Console(text, lines, now, self.changed_at if lines == self.lines else now)
+        return replace(after, text="") if after.done else after
+
 
 @dataclass(frozen=True)
 class Row:
@@ -92,11 +98,7 @@ class Watcher:
         due = due[:most_consoles]
         with ThreadPoolExecutor(CONSOLES_AT_ONCE) as pool:
             for machine, text in zip(due, pool.map(cloud.console, due), strict=True):
-                before, now, lines = self.consoles[machine.id], time.monotonic(), tuple(parse_status(text))
-                # Only a console that may yet need a diagnosis is worth its memory.
-                kept = "" if lines and lines[-1].phase == "done" else text
-                after = Console(kept, lines, now, before.changed_at if lines == before.lines else now)
-                self.consoles[machine.id] = after
+                self.consoles[machine.id] = self.consoles[machine.id].followed_by(text)
 
     def rows(self) -> list[Row]:
         by_address = {address: node for node in self.nodes for address in node.addresses}

@@ -12,8 +12,8 @@ from cloudkube.clouds.aws.inventory import Balancing, Inventory
 from cloudkube.clouds.aws.nlb import CROSS_ZONE, Listener, LoadBalancer, Members, TargetGroup
 from cloudkube.clouds.aws.owner import Owner
 from cloudkube.clouds.aws.site import Site
-from cloudkube.clouds.rules import API_PORT
 from cloudkube.errors import Problem
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Resource
 from cloudkube.spec.model import Cluster
 from cloudkube.state import Placement

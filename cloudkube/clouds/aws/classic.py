@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cloudkube.clouds.aws.api import Record
 from cloudkube.clouds.aws.owner import Owned, tag_list
-from cloudkube.clouds.rules import API_PORT
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Difference, Wait, differ
 from cloudkube.spec.model import Cluster
 

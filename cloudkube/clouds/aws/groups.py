@@ -11,8 +11,9 @@ from cloudkube.clouds.aws.inventory import Inventory
 from cloudkube.clouds.aws.network import ANYWHERE
 from cloudkube.clouds.aws.owner import Ec2Owned, Owned, Owner, tag_list
 from cloudkube.clouds.aws.site import Site
-from cloudkube.clouds.rules import API_PORT, Role, Rule, from_neighbours, ingress
+from cloudkube.clouds.rules import Role, Rule, from_neighbours, ingress
 from cloudkube.errors import Problem
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Difference, Wait
 from cloudkube.spec.model import Cluster
 from cloudkube.spec.model import Group as Machines

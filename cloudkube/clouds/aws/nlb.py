@@ -6,7 +6,7 @@ from typing import Any
 
 from cloudkube.clouds.aws.api import Record, Refused
 from cloudkube.clouds.aws.owner import Owned, tag_list
-from cloudkube.clouds.rules import API_PORT
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Difference, Remedy, Wait, differ
 from cloudkube.spec.model import Cluster
 

@@ -13,8 +13,8 @@ from cloudkube.clouds.aws.owner import Owner
 from cloudkube.clouds.aws.site import Site, given_site
 from cloudkube.clouds.aws.teardown import leftovers
 from cloudkube.clouds.base import Survey
-from cloudkube.clouds.rules import API_PORT
 from cloudkube.errors import Problem
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Plan, Resource
 from cloudkube.state import Placement
 

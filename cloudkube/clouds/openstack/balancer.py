@@ -8,8 +8,8 @@ from cloudkube.clouds.openstack.api import OCTAVIA, Record
 from cloudkube.clouds.openstack.inventory import choose
 from cloudkube.clouds.openstack.network import NEW, Port, id_of, refuse_foreign
 from cloudkube.clouds.openstack.owner import Owner
-from cloudkube.clouds.rules import API_PORT
 from cloudkube.errors import CloudkubeError, Problem
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Difference, Remedy, Resource, Wait, differ
 from cloudkube.spec.model import Cluster
 

@@ -26,8 +26,8 @@ from cloudkube.clouds.openstack.network import GivenSubnet, Port
 from cloudkube.clouds.openstack.owner import Owner
 from cloudkube.clouds.openstack.preflight import check_tags
 from cloudkube.clouds.openstack.removal import removals
-from cloudkube.clouds.rules import API_PORT
 from cloudkube.errors import InputError, Problem, refuse
+from cloudkube.node.machine import API_PORT
 from cloudkube.plan import Plan, Resource, gather, persist
 from cloudkube.spec.model import Cluster
 from cloudkube.state import Placement
