@@ -78,7 +78,7 @@ def restore(
 
 
 def upgrade(file: File = DEFAULT_FILE, out: Out = None, node: Node = None, cloud: Cloud = None) -> None:
-    """Switched off until tested: scripts that upgrade existing machines in place."""
+    """Write scripts that upgrade or reconfigure existing machines in place."""
     from cloudkube.lifecycle import upgrade as operation
 
     if out is None and node is None:

@@ -11,14 +11,14 @@ from cloudkube.cluster.nodes import KubeNode
 from cloudkube.doctor import Diagnosis
 from cloudkube.errors import CloudkubeError, Problem
 from cloudkube.lifecycle import readiness
+from cloudkube.lifecycle.applying import carry_out
 from cloudkube.lifecycle.examine import diagnose_machine
 from cloudkube.lifecycle.fleet import Host, node_of, roster
 from cloudkube.lifecycle.launch import Launcher
 from cloudkube.lifecycle.limits import loss_problem
 from cloudkube.lifecycle.project import Project
 from cloudkube.lifecycle.survey import Console, Row
-from cloudkube.node.status import parse_status
-from cloudkube.plan import Report, execute
+from cloudkube.plan import Report
 
 POLL_SECONDS = 1.0
 
@@ -38,17 +38,14 @@ class Crew:
         """Make the cloud match `names`. The `resting` control planes are left out of the balancer."""
         machines = roster(self.project.cluster, self.names)
         self.launcher.machines = [replace(each, serving=each.name not in resting) for each in machines]
-        while True:
-            survey = self.cloud.plan_up(self.launcher)
-            if survey.plan.problems:
-                raise CloudkubeError(*survey.plan.problems)
-            try:
-                execute(survey.plan, self.report, self.guard)
-                break
-            except CloudkubeError:
-                if not survey.again():
-                    raise
+        survey = carry_out(self._survey(), self._survey, self.report, self.guard)
         self.launcher.record(survey.placement())
+        return survey
+
+    def _survey(self) -> Survey:
+        survey = self.cloud.plan_up(self.launcher)
+        if survey.plan.problems:
+            raise CloudkubeError(*survey.plan.problems)
         return survey
 
     def add(self, names: Sequence[str]) -> None:
@@ -69,14 +66,15 @@ class Crew:
             self.report(host.name, "leaving etcd")
             self.guard()
             self.admin.remove_member(host.view.address or "")
-        self._delete(host.name)
+        self.delete([host.view])
         if node:
             self.admin.delete_node(node.name)
         self.report(host.name, "deleted")
 
-    def _delete(self, name: str) -> None:
-        self.names.discard(name)
-        self.launcher.retired = {name}
+    def delete(self, machines: Sequence[MachineView]) -> None:
+        names = {machine.name for machine in machines}
+        self.names -= names
+        self.launcher.retired = names
         self.apply()
         self.launcher.retired = set()
 
@@ -105,13 +103,13 @@ class Crew:
     def await_ready(self, names: Sequence[str], meanwhile: Callable[[], None] = lambda: None) -> None:
         timeouts = self.project.cluster.timeouts
         deadline = time.monotonic() + timeouts.control_plane + timeouts.load_balancer
-        consoles: dict[str, Console] = {}
+        consoles = dict.fromkeys(names, Console())
         waiting = dict.fromkeys(names, "not listed yet")
         while True:
             meanwhile()
             view, nodes = self.cloud.observe(), self._nodes()
             for machine in (machine for machine in view.machines if machine.name in waiting):
-                consoles[machine.name] = self._console(machine, consoles.get(machine.name, Console()))
+                consoles[machine.name] = consoles[machine.name].followed_by(self.cloud.console(machine))
                 row = Row(machine, consoles[machine.name], node_of(machine, nodes))
                 obstacle = readiness.machine_obstacle(row, view.has_balancer) or readiness.node_obstacle(row)
                 waiting[machine.name] = obstacle
@@ -132,11 +130,6 @@ class Crew:
             return self.admin.probe()
         except ApiError:
             return []
-
-    def _console(self, machine: MachineView, before: Console) -> Console:
-        text, now = self.cloud.console(machine), time.monotonic()
-        lines = tuple(parse_status(text))
-        return Console(text, lines, now, before.changed_at if lines == before.lines else now)
 
 
 def _stopped(name: str, what: str, diagnosis: str = "") -> CloudkubeError:

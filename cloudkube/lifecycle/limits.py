@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from cloudkube.clouds.machines import machines
 from cloudkube.cluster.etcd import Member, removal_risk
 from cloudkube.errors import Problem
 from cloudkube.lifecycle.fleet import Host
@@ -83,20 +82,6 @@ def _blocked(name: str, message: str, silent: Sequence[str]) -> Problem:
     if silent:
         fix = f"Bring {silent[0]} back, or run `cloudkube replace {silent[0]}`."
     return Problem(name, f"{message}.", fix)
-
-
-def untried_problems(cluster: Cluster, leaving: Sequence[Host]) -> Iterator[Problem]:
-    """Ways of deleting a machine that have never been run against real nodes."""
-    places = {machine.name for machine in machines(cluster) if machine.control_plane}
-    for host in leaving:
-        if cluster.cloud == "aws":
-            message = "would be deleted, and cloudkube does not remove machines on AWS: that is untested."
-        elif cluster.control_plane.addresses and host.working and host.place in places:
-            message = "would be deleted to free its address before its successor exists: that is untested."
-        else:
-            continue
-        yield Problem(host.name, message, "Put the file back. docs/day-2.md says what can be done by hand.")
-        return
 
 
 def name_problems(hosts: Sequence[Host]) -> Iterator[Problem]:

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 from cloudkube import clouds
 from cloudkube.clouds.base import Cloud, MachineView
 from cloudkube.cluster.admin import Admin
-from cloudkube.cluster.api import ApiError
 from cloudkube.cluster.upload import offer_backup
 from cloudkube.errors import Problem, refuse
 from cloudkube.lifecycle import converge
@@ -23,11 +22,14 @@ from cloudkube.lifecycle.launch import Launcher
 from cloudkube.lifecycle.lines import line
 from cloudkube.lifecycle.project import DEFAULT_FILE, Project
 from cloudkube.lifecycle.render import render
-from cloudkube.plan import Action, Plan, Report
+from cloudkube.lifecycle.survivors import survivor_problems
+from cloudkube.plan import Action, Difference, Plan, Remedy, Report
 from cloudkube.spec import review
 from cloudkube.spec.model import Version
 from cloudkube.state import State
 from cloudkube.userdata.changes import restoring
+
+_DATA = Difference("data", "what it holds", "the backup's", Remedy.REPLACE)
 
 
 def restore(
@@ -54,6 +56,8 @@ def restore(
             launcher.adapt = restoring(archive.backup.sha256, archive.backup.size, source, moved=not machines)
             names = {machine.name for machine in machines}
             crew = Crew(project, provider, launcher, _admin(project, state), names, report, held.check)
+            if survivors := [machine for machine in machines if machine.control_plane]:
+                crew.delete(survivors)
             first = vacancies(project.cluster, [])[0]
             crew.names.add(first)
             crew.apply()
@@ -132,24 +136,12 @@ def _plan(
     names = [machine.name for machine in machines]
     launcher.machines = roster(cluster, [*names, *vacancies(cluster, names)])
     found = cloud.plan_up(launcher).plan
-    problems = [*found.problems, *_survivor_problems(project, launcher.state, survivors)]
+    problems = [*found.problems, *survivor_problems(project, cloud, launcher.state, survivors)]
     refuse(problems)
+    going = {machine.name for machine in survivors}
+    kept = [resource for resource in found.resources if resource.name not in going]
     taken = f"{backup.taken:%Y-%m-%d %H:%M} UTC"
-    first = line(Action.CREATE, "control plane", cluster.name, f"from the backup of {taken}")
+    lines = [line(Action.REPLACE, "machine", each.name, "deleted first", [_DATA]) for each in survivors]
+    lines.append(line(Action.CREATE, "control plane", cluster.name, f"from the backup of {taken}"))
     notes = [*review(cluster, os.environ), f"Whatever was written to the cluster after {taken} is lost."]
-    return Plan([*found.resources, first], [*notes, *found.notes]), machines
-
-
-def _survivor_problems(project: Project, state: State, survivors: list[MachineView]) -> Iterator[Problem]:
-    """Silence is no proof of their loss: this machine may merely be unable to reach a healthy cluster."""
-    if not survivors:
-        return
-    try:
-        _admin(project, state).probe()
-        message = "works, and restoring would lose its data."
-        fix = "For one control plane use `cloudkube replace`. To go back all the same, delete them all first."
-    except ApiError:
-        names = ", ".join(machine.name for machine in survivors)
-        message = f"still has {names}, which may hold newer data than the backup."
-        fix = "If etcd's quorum is lost for good, delete every control plane, and run this again."
-    yield Problem(f"Cluster {project.cluster.name}", message, fix)
+    return Plan([*kept, *lines], [*notes, *found.notes]), machines

@@ -198,7 +198,6 @@ class _Change:
         if not self.steps:
             return
         yield from limits.name_problems(self.hosts)
-        yield from limits.untried_problems(self.cluster, self.leaving)
         if self.outdated:
             yield from limits.network_problems(self.cluster, self.admin.networking())
         control_planes = [host for host in self.hosts if host.view.control_plane]

@@ -107,7 +107,7 @@ def leave_finished(node: Node) -> int:
     else:
         print(
             f"{PREFIX}warning: nothing was applied. This machine was set up as {node.config['node']} from "
-            "other settings or user-data. To apply these, drain it, run `kubeadm reset`, and run this again.",
+            "other settings or user-data. To apply these, use the script that `cloudkube upgrade` writes.",
             file=sys.stderr,
         )
     return 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 import urllib.parse
@@ -9,16 +10,20 @@ import urllib.parse
 from .api import redirected
 from .causes import CONFIG_INVALID, INCONCLUSIVE
 from .context import Node, Wait
-from .decide import PEER_PORT, etcd_client
+from .decide import FOUND, PEER_PORT, etcd_client
 from .failure import Failure
 from .https import ask, tls_client
+from .kubeadm import write_documents
 from .machine import check_machine, host_port
 from .packages import install_packages
-from .paths import KUBELET_CONF, SETTINGS, read, write
+from .paths import KUBELET_CONF, SETTINGS, read
 from .process import attempt, run
 from .reconfigure import store_configuration
 from .script import FINGERPRINT, fingerprint
+from .start import write_patches
 
+# What kubeadm gives each component by itself.
+COMPONENT_SECONDS = 300
 UNCHANGED = "Nothing was changed."
 
 
@@ -88,15 +93,30 @@ def install_kubeadm(node: Node) -> None:
 def upgrade_node(node: Node) -> None:
     """Phase `upgrade`. kubeadm updates kube-proxy and CoreDNS once the last control plane has come here."""
     if "index" not in node.config:
-        run(node, "kubeadm", "upgrade", "node")
+        run_upgrade(node, "join")
         return
     node.peer = ""
     store_configuration(node)
-    folder = SETTINGS / "patches"
-    for name, patch in node.config["patches"].items():
-        write(folder / name, json.dumps(patch))
+    founded = node.status.get("way") == FOUND
+    write_patches(node, founded)
     with redirected(node, node.address) as prefix:
-        run(node, *prefix, "kubeadm", "upgrade", "node", "--patches", folder, what="kubeadm upgrade node")
+        run_upgrade(node, "init" if founded else "join", prefix)
+
+
+def run_upgrade(node: Node, action: str, prefix: tuple[object, ...] = ()) -> None:
+    """With the patches of the `action` that set this node up."""
+    first, seconds = node.config[action][0], max(node.patience, COMPONENT_SECONDS)
+    document = {
+        "apiVersion": first["apiVersion"],
+        "kind": "UpgradeConfiguration",
+        "node": {"patches": first.get("patches")},
+        "timeouts": {"upgradeManifests": f"{seconds}s"},
+    }
+    argv = *prefix, "kubeadm", "upgrade", "node", "--config", write_documents([document], "upgrade")
+    # kubeadm waits for each component in turn, and must be left to roll back one that does not start.
+    patient = copy.copy(node)
+    patient.patience = 10 * seconds
+    run(patient, *argv, what="kubeadm upgrade node")
 
 
 def upgrade_kubelet(node: Node) -> None:

@@ -114,8 +114,13 @@ def test_a_backup_brings_back_the_data_and_the_workers_after_the_control_plane_i
     cluster.assert_consists_of("control-plane-1", "general-1")
 
 
-def test_down_names_the_volume_that_it_leaves(cluster):
-    assert "volume-5f1c of PersistentVolume data" in cluster.cloudkube("down", "--yes")
+def test_down_names_the_volume_and_the_balancer_that_it_leaves(cluster):
+    cluster.kubectl("create", "service", "loadbalancer", "shop", "--tcp=80")
+    given = json.dumps({"status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.9"}]}}})
+    cluster.kubectl("patch", "service", "shop", "--subresource=status", "--patch", given)
+    said = cluster.cloudkube("down", "--yes")
+    assert "volume-5f1c of PersistentVolume data" in said
+    assert "203.0.113.9 of Service default/shop" in said
 
 
 @pytest.mark.slow

@@ -1,17 +1,18 @@
 """Machines that cloudkube did not create: upgraded and restored by scripts, and renewing by themselves."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 from cryptography import x509
 
-from tests.lab import containers, kubernetes
+from tests.lab import containers, kubernetes, tls
 from tests.lab.balancer import Balancer
 from tests.lab.network import Network
 from tests.lab.node import Node
+from tests.lab.outside import sites
+from tests.lab.proxy import Proxy
 from tests.lab.shell import wait_for
 from tests.real.clusters import BALANCER, FIRST_WORKER, RenderedCluster
 from tests.real.day2 import Writer
@@ -30,20 +31,21 @@ def run_script(cluster, node, folder, name):
 
 def plain_machine(cluster, name, address, version):
     node = cluster.nodes[name] = Node.boot(
-        cluster.network, name, address, b"#cloud-config\n{}", version=version
+        cluster.network, name, address, b"#cloud-config\n{}", version=version, files=sites.distribution_keys()
     )
     node.wait_for_cloud_init()
     return node
 
 
-def bring_the_new_release(node):
-    """In place of the package servers and the registry."""
-    for name in ("kubeadm", "kubelet", "kubectl"):
-        node.write("/usr/bin/new", kubernetes.binary(name, NEW).read_bytes(), 0o755)
-        node.run(["mv", "/usr/bin/new", f"/usr/bin/{name}"])
-    images = subprocess.run(["tar", "-C", containers.layout(NEW), "-c", "."], capture_output=True, check=True)
-    node.write("/var/tmp/images.tar", images.stdout)
-    node.run(["sh", "-c", "ctr -n k8s.io images import /var/tmp/images.tar && rm /var/tmp/images.tar"])
+@pytest.fixture
+def way_out(cluster, tmp_path):
+    """Settings that the nodes have not had so far, and without which they cannot fetch a release."""
+    authority = tls.authority(tmp_path, "corporate-authority")
+    with Network("192.0.2.0/24") as outside:
+        sites.internet(outside)
+        proxy = Proxy(cluster.network, cluster.network.address(6), outside=outside, intercept=authority)
+        node = cluster.settings["node"] | {"caBundle": str(authority.certificate)}
+        yield {"proxy": {"http": proxy.url}, "node": node}
 
 
 @pytest.fixture(scope="module")
@@ -81,26 +83,27 @@ def cluster(short_lived, tmp_path_factory):
         yield cluster
 
 
-@pytest.mark.skip(reason="`cloudkube upgrade` is switched off")
-def test_scripts_upgrade_the_nodes_in_place_and_only_in_a_safe_order(cluster):
-    cluster.settings["kubernetesVersion"] = NEW
+def test_scripts_upgrade_the_nodes_in_place_and_only_in_a_safe_order(cluster, way_out):
+    cluster.settings |= {"kubernetesVersion": NEW, **way_out}
     cluster.render()
     cluster.cloudkube("upgrade", "--out=new")
     for name, advice in {"worker-general": "every control plane first", "control-plane-1": "drain"}.items():
         refused = run_script(cluster, cluster.nodes[name], "new", name)
         assert (refused.returncode, advice in refused.stdout) == (1, True)
-    for node in cluster.nodes.values():
-        bring_the_new_release(node)
+    kube_proxy = []
     with cluster.writer.writing():
         for name, node in cluster.nodes.items():
             cluster.kubectl("drain", name, "--ignore-daemonsets", "--grace-period=1")
             assert run_script(cluster, node, "new", name).returncode == 0
             cluster.kubectl("uncordon", name)
+            image = cluster.kubectl("get", "-nkube-system", "ds/kube-proxy", "-ojsonpath={..image}")
+            kube_proxy.append(image.rpartition(":v")[2])
+    # It may never be newer than an API server.
+    assert kube_proxy == [OLD, OLD, NEW, NEW]
     cluster.cloudkube("wait")
     assert set(cluster.kubectl("get", "nodes", "-ojsonpath={..kubeletVersion}").split()) == {f"v{NEW}"}
-    for what in (["pods", "-lcomponent=kube-apiserver"], ["ds/kube-proxy"]):
-        images = cluster.kubectl("get", "-nkube-system", *what, "-ojsonpath={..spec.containers[*].image}")
-        assert {image.rpartition(":")[2] for image in images.split()} == {f"v{NEW}"}
+    servers = "pods", "-lcomponent=kube-apiserver", "-ojsonpath={..spec.containers[*].image}"
+    assert cluster.kubectl("get", "-nkube-system", *servers).count(f":v{NEW}") == 3
     assert "nothing was changed" in run_script(cluster, node, "new", name).stdout
 
 

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from tests.lab import kubernetes
+from tests.lab.shell import wait_for
 from tests.real.day2 import cloud_cluster
 
 pytestmark = pytest.mark.slow
@@ -63,12 +64,27 @@ def test_five_control_planes_become_three_and_a_lost_quorum_is_restored(openstac
                 cluster.cloudkube("up", "--yes")
                 cluster.assert_consists_of(*(f"control-plane-{n + 1}" for n in range(count)))
         cluster.cloudkube("backup", "--out", "backup.zip")
-        cluster.destroy("demo-control-plane-1", "demo-control-plane-2")
-        assert "still has demo-control-plane-3" in cluster.cloudkube("restore", "backup.zip", "--yes", code=2)
-        cluster.destroy("demo-control-plane-3")
+        cluster.hardware.node("demo-control-plane-1").kill()
+        cluster.destroy("demo-control-plane-2")
+        assert "enough for a quorum" in cluster.cloudkube("restore", "backup.zip", "--yes", code=2)
+        cluster.destroy("demo-control-plane-1")
+        balancers = cluster.project.conn.load_balancer
+        (pool,) = balancers.pools()
+        wait_for(lambda: {m.operating_status for m in balancers.members(pool)} == {"ERROR"}, "the outage")
         cluster.cloudkube("restore", "backup.zip", "--yes")
         assert cluster.writer.lost() == set()
         cluster.assert_consists_of(*(f"control-plane-{n}" for n in "123"))
+
+        # With fixed addresses, a working control plane must go before its successor can come.
+        old = {node.name: node for node in cluster.admin.nodes()}
+        cluster.settings["controlPlane"]["addresses"] = [old[name].addresses[0] for name in sorted(old)]
+        cluster.edit()
+        with cluster.writer.writing():
+            cluster.cloudkube("replace", "demo-control-plane-1", "--yes")
+        cluster.assert_consists_of(*(f"control-plane-{n}" for n in "123"))
+        new = {node.name: node for node in cluster.admin.nodes()}
+        assert [name for name in old if old[name].provider_id != new[name].provider_id] == [min(old)]
+        assert all(old[name].addresses == new[name].addresses for name in old)
 
 
 def test_a_new_machine_that_fails_stops_the_roll_and_the_change_can_be_taken_back(openstack, tmp_path):

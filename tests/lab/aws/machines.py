@@ -48,7 +48,12 @@ def get_datasource_list(depends):
 class _Haproxy(haproxy.Balancer):
     """With no healthy target, an NLB sends traffic to all that are registered."""
 
+    _registered: tuple[str, ...] = ()
+
     def fail_open_to(self, addresses: tuple[str, ...]) -> None:
+        for ip in set(self._registered) - set(addresses):
+            self._ask(f"disable server open/{ip}")
+        self._registered = addresses
         for ip in addresses:
             self._ask(f"add server open/{ip} {ip}:{self.options.member_port}", f"enable server open/{ip}")
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from cloudkube import clouds
-from cloudkube.lifecycle import backup, crew, launch, restore, roll, wait
+from cloudkube.lifecycle import backup, crew, launch, restore, roll, survivors, wait
 from tests.unit.day2.world import World
 
 
@@ -25,7 +25,7 @@ def worlds(tmp_path, monkeypatch):
         folder.mkdir()
         world = World(folder)
         monkeypatch.setattr(clouds, "connect", lambda *_: world)
-        for module in (roll, backup, restore):
+        for module in (roll, backup, restore, survivors):
             monkeypatch.setattr(module, "Admin", lambda *_: world)
         return world
 

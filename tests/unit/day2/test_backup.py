@@ -1,6 +1,7 @@
 import shutil
 import stat
 import zipfile
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,6 +12,9 @@ from cloudkube.cluster.api import ApiError
 from cloudkube.errors import InputError
 from cloudkube.lifecycle.archive import read_archive
 from cloudkube.lifecycle.project import Project
+from cloudkube.plan import Action
+from cloudkube.state import Placement
+from tests.unit.day2.world import ENDPOINT
 
 
 @pytest.fixture
@@ -60,12 +64,43 @@ def test_damage_is_either_named_or_harmless(backup, place, mask, cut):
         assert zipfile.ZipFile(copy).read("snapshot.db") == b"data"
 
 
-@pytest.mark.parametrize(("reachable", "words"), [(True, "works"), (False, "may hold newer data")])
+@pytest.mark.parametrize(("reachable", "words"), [(True, "works"), (False, "enough for a quorum")])
 def test_restore_refuses_a_cluster_that_may_be_healthy(world, backup, reachable, words):
     world.reachable = reachable
     with pytest.raises(InputError, match=words):
         cloudkube.restore(backup, world.file)
     assert world.log == []
+
+
+@pytest.mark.parametrize(
+    ("gone", "stopped", "rejoining", "words"),
+    [
+        ("1", "23", "", "enough for a quorum"),
+        ("12", "", "", "no balancer reports as down"),
+        ("12", "3", "", "Nothing was changed"),
+        ("", "123", "12", "Nothing was changed"),
+    ],
+)
+def test_restore_offers_to_delete_control_planes_only_when_their_quorum_is_gone_for_good(
+    world, gone, stopped, rejoining, words
+):
+    path = cloudkube.backup(world.found(3, 0).file).path
+    store = Project.open(world.file).store
+    placement = Placement(ENDPOINT, addresses=tuple(box.address for box in world.boxes.values()))
+    store.save(replace(store.load(), placement=placement))
+    for number in gone:
+        del world.boxes[f"c-control-plane-{number}"]
+    for number in stopped:
+        world.boxes[f"c-control-plane-{number}"].alive = False
+    for number in rejoining:
+        world.boxes[f"c-control-plane-{number}"].outcome = "failed"
+
+    def decline(plan):
+        assert {change.name for change in plan.work if change.action is Action.REPLACE} == set(world.boxes)
+
+    with pytest.raises(cloudkube.CloudkubeError, match=words):
+        cloudkube.restore(path, world.file, confirm=decline)
+    assert world.log == ["snapshot"]
 
 
 def test_restore_refuses_another_release_a_relative_source_and_another_clusters_backup(world, worlds, backup):

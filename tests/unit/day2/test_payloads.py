@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import cloudkube
 from cloudkube.spec import parse
 from cloudkube.state import Placement, State
 from cloudkube.userdata import Payloads, cloud_config, gzipped
@@ -54,9 +53,3 @@ def test_control_planes_renew_one_after_another_long_before_the_expiry(period, m
     assert ages[0] == pytest.approx(minutes / 3)
     assert ages[-1] + check < minutes * 0.7
     assert all(later - earlier > 2 * check for earlier, later in itertools.pairwise(ages))
-
-
-def test_upgrading_in_place_is_refused_while_it_is_untested(tmp_path):
-    with pytest.raises(cloudkube.InputError, match="switched off"):
-        cloudkube.upgrade(tmp_path / "cluster.yaml", out=tmp_path / "out")
-    assert list(tmp_path.iterdir()) == []

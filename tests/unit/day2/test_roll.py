@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from cloudkube.errors import CloudkubeError, InputError, Problem
-from cloudkube.lifecycle import limits
 from cloudkube.spec import values
 from tests.unit.day2.world import Killed
 
@@ -42,10 +41,11 @@ def test_an_upgrade_backs_up_then_adds_before_it_removes_and_control_planes_go_f
     assert sorted(world.boxes) == names
 
 
-@pytest.mark.parametrize("settings", [{"controlPlane": FIXED}, {"cloud": "aws"}])
-def test_a_way_of_deleting_machines_that_is_untested_is_refused(world, settings):
-    world.found(3, 0, **settings).edit(version="1.34.3")
-    assert "untested" in refusal(world)
+def test_with_fixed_addresses_each_control_plane_goes_before_its_successor_comes(world):
+    world.found(None, 0, controlPlane=FIXED).edit(version="1.34.3")
+    world.up()
+    assert machine_changes(world)[:2] == ["delete c-control-plane-1", "create c-control-plane-1"]
+    world.assert_settled(3, 0)
 
 
 def kill_first(world):
@@ -115,8 +115,7 @@ def test_a_new_machine_that_fails_stops_the_roll_and_is_tried_again(world):
     world.assert_settled(3, 1)
 
 
-def test_workers_wait_for_a_last_control_plane_that_failed_in_an_earlier_run(world, monkeypatch):
-    monkeypatch.setattr(limits, "untried_problems", lambda *_: ())
+def test_workers_wait_for_a_last_control_plane_that_failed_in_an_earlier_run(world):
     world.found(None, 1, controlPlane=FIXED).edit(version="1.34.3")
     world.failing = {"c-control-plane-3"}
     for _ in range(2):
