@@ -3,6 +3,9 @@
 import hashlib
 import json
 
+import yaml
+
+from cloudkube.node.paths import KUBELET_CERTIFICATE
 from tests.lab import python39, tls
 from tests.lab.node import Node
 from tests.lab.outside.web import Reply, Site
@@ -32,3 +35,9 @@ def test_control_plane_and_worker_come_up_with_an_addon_and_the_users_commands(t
     cluster.cloudkube("wait", "--timeout", "3m")
     assert [node.read("/root/version")[:10] for node in cluster.nodes.values()] == ["Python 3.9"] * 2
     assert cluster.kubectl("get", "namespace", "from-an-addon", "-o", "name") == "namespace/from-an-addon\n"
+
+    # The certificate that kubeadm embeds would expire. The kubelet turns to its own, and without a restart.
+    founder = cluster.nodes["control-plane-1"]
+    login = yaml.safe_load(founder.read("/etc/kubernetes/kubelet.conf"))["users"][0]["user"]
+    assert login == dict.fromkeys(("client-certificate", "client-key"), str(KUBELET_CERTIFICATE))
+    assert founder.run(["journalctl", "-u", "kubelet"]).stdout.count('"Kubelet version"') == 1
