@@ -24,6 +24,8 @@ class KubeNode:
     cordoned: bool = False
     retiring: bool = False
     """cloudkube has begun to take it out of the cluster."""
+    silent: bool = False
+    """Its kubelet has stopped reporting."""
 
 
 def list_nodes(api: Api) -> list[KubeNode]:
@@ -45,6 +47,7 @@ def _read(node: Any) -> KubeNode:
         created=datetime.fromisoformat(about["creationTimestamp"]).timestamp(),
         cordoned=spec.get("unschedulable", False),
         retiring=RETIRING in about.get("annotations", ()),
+        silent=condition.get("status") == "Unknown",
     )
 
 

@@ -53,7 +53,11 @@ class Host:
     @property
     def starting(self) -> bool:
         unfinished = self.last_line.phase != "done" if self.last_line else self.node is None
-        return unfinished and not self.failed and not self.retiring
+        # A worker's bootstrap ends before its pod network is up.
+        settling = not self.view.control_plane and bool(
+            self.node and not (self.node.ready or self.node.silent)
+        )
+        return (unfinished or settling) and not self.failed and not self.retiring
 
 
 def place_of(name: str) -> str:

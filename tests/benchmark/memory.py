@@ -41,7 +41,7 @@ def peaks():
             Path(at),
             network,
             endpoint=f"{network.address(FIRST_CONTROL_PLANE)}:6443",
-            network={"nodeCIDR": str(network.subnet.supernet(new_prefix=20))},
+            network={"nodeCIDR": str(network.subnet.supernet(new_prefix=20)), "podCIDR": "10.244.0.0/14"},
             workers=[{"name": "general", "count": MACHINES - 1}],
             # No kubelet stands behind the workers' Nodes to keep them Ready.
             kubeadm={"cluster": {"controllerManager": {"extraArgs": {"node-monitor-grace-period": "1h"}}}},

@@ -115,6 +115,17 @@ def test_a_new_machine_that_fails_stops_the_roll_and_is_tried_again(world):
     world.assert_settled(3, 1)
 
 
+@pytest.mark.parametrize(("alive", "kept"), [(True, True), (False, False)])
+def test_a_new_worker_that_has_joined_and_is_not_ready_is_waited_for_unless_it_is_dead(world, alive, kept):
+    world.found(1, 1).edit(version="1.34.3")
+    world.held = {"c-w-1"}
+    with pytest.raises(CloudkubeError, match="not drained"):
+        world.up()
+    world.kube_nodes["c-w-1b"] = replace(world.kube_nodes["c-w-1b"], ready=False)
+    world.boxes["c-w-1b"].alive = alive
+    assert ("c-w-1b" not in [name for _, name in world.plan()]) is kept
+
+
 def test_workers_wait_for_a_last_control_plane_that_failed_in_an_earlier_run(world):
     world.found(None, 1, controlPlane=FIXED).edit(version="1.34.3")
     world.failing = {"c-control-plane-3"}

@@ -227,7 +227,10 @@ class World:
     def nodes(self):
         if not self.reachable or 2 * sum(member.healthy for member in self._members()) <= len(self.etcd):
             raise ApiError(ENDPOINT, 0, "does not answer.")
-        return [replace(node, ready=self._is_alive(name)) for name, node in self.kube_nodes.items()]
+        return [
+            replace(node, ready=node.ready and self._is_alive(name), silent=not self._is_alive(name))
+            for name, node in self.kube_nodes.items()
+        ]
 
     probe = nodes
 
