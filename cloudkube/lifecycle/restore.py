@@ -27,6 +27,7 @@ from cloudkube.plan import Action, Difference, Plan, Remedy, Report
 from cloudkube.spec import review
 from cloudkube.spec.model import Version
 from cloudkube.state import State
+from cloudkube.userdata import Payload
 from cloudkube.userdata.changes import restoring
 
 _DATA = Difference("data", "what it holds", "the backup's", Remedy.REPLACE)
@@ -52,8 +53,7 @@ def restore(
         with lease(project.store, provider, report) as held:
             plan, machines = _plan(project, provider, launcher, archive.backup)
             check_agreed(shown, plan)
-            # With no machine left to hold it in place, the endpoint may be a new one.
-            launcher.adapt = restoring(archive.backup.sha256, archive.backup.size, source, moved=not machines)
+            launcher.adapt = partial(_from_backup, launcher, archive, source)
             names = {machine.name for machine in machines}
             crew = Crew(project, provider, launcher, _admin(project, state), names, report, held.check)
             if survivors := [machine for machine in machines if machine.control_plane]:
@@ -69,6 +69,12 @@ def restore(
         return all(c.action in (Action.CREATE, Action.UPDATE) for c in rest.work) or confirm(rest)
 
     return converge.up(file, cloud, confirm=only_if_harmless, report=report)
+
+
+def _from_backup(launcher: Launcher, archive: Archive, source: str | None, payload: Payload) -> Payload:
+    """A balancer that was made anew may have another address, which is known only at launch."""
+    now, then = (placement and placement.endpoint for placement in (launcher.known, archive.state.placement))
+    return restoring(archive.backup.sha256, archive.backup.size, source, moved=now != then)(payload)
 
 
 def render_restore(

@@ -163,6 +163,13 @@ def unpack_snapshot(node: Node, snapshot: str, target: Path) -> None:
         attempt(node, *ctr, "unmount", "--rm", root)
 
 
+def restart_kube_proxy(node: Node) -> None:
+    """Phase `kube-proxy`. A pod from the backup has started with the old endpoint, and reads it only once."""
+    call_api(
+        node, node.address, "DELETE /api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=kube-proxy"
+    )
+
+
 def forget_control_planes(node: Node) -> None:
     """Phase `forget`: the backup's control planes are gone. One of this name must be tied to this machine."""
     if node.status.get("forgotten"):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cloudkube.node.finish import record_runtime
 from cloudkube.node.program import Phase
 from cloudkube.node.reconfigure import store_configuration, update_add_ons
-from cloudkube.node.restore import forget_control_planes, restore_snapshot
+from cloudkube.node.restore import forget_control_planes, restart_kube_proxy, restore_snapshot
 from cloudkube.node.upgrade import install_kubeadm, upgrade_kubelet, upgrade_node
 from cloudkube.userdata.payload import Payload
 
@@ -15,6 +15,7 @@ Adapt = Callable[[Payload], Payload]
 _ADD_ONS = {"addon/kube-proxy": "proxy", "addon/coredns": "dns"}
 _CONFIGURE: Phase = "configure", store_configuration
 _UPDATE_ADD_ONS: Phase = "add-ons", update_add_ons
+_MOVE = _CONFIGURE, _UPDATE_ADD_ONS, ("kube-proxy", restart_kube_proxy)
 _IN_PLACE = ("check", "trust", "dns", "ntp", "clock", "packages", "host", "runtime", "local-endpoint")
 
 
@@ -39,7 +40,7 @@ def restoring(sha256: str, size: int, source: str | None, moved: bool = False) -
         if payload.config.get("index") != 0:
             return payload
         mending: tuple[Phase, ...] = ("forget", forget_control_planes), ("annotate", record_runtime)
-        phases = _spliced(payload, "start", after=mending + (_CONFIGURE, _UPDATE_ADD_ONS) * moved)
+        phases = _spliced(payload, "start", after=mending + _MOVE * moved)
         backup = {"sha256": sha256, "size": size}
         return replace(
             payload,
