@@ -28,9 +28,11 @@ def survivor_problems(
         fix = "For one control plane use `cloudkube replace`. To go back all the same, delete them all first."
         yield Problem(place, "works, and restoring would lose its data.", fix)
         return
-    holders = [machine for machine in survivors if _phase(cloud, machine) not in _EMPTY_PHASES]
+    phases = {machine: _phase(cloud, machine) for machine in survivors}
+    holders = [machine for machine in survivors if phases[machine] not in _EMPTY_PHASES]
     members = min(cluster.control_plane.count, len(state.placement.addresses) if state.placement else 0)
-    serving = [machine for machine in holders if machine.in_service or not machine.health]
+    # A console can lag, so the balancer must agree. One that waits for its backup passes the check too.
+    serving = [m for m in survivors if (m.in_service or not m.health) and phases[m] != "restore"]
     if 2 * len(holders) > members:
         message = f"still has {_names(holders)}: enough for a quorum, with newer data than the backup."
         yield Problem(place, message, "Start or mend them. Delete any that is lost for good, and try again.")

@@ -165,9 +165,8 @@ def unpack_snapshot(node: Node, snapshot: str, target: Path) -> None:
 
 def restart_kube_proxy(node: Node) -> None:
     """Phase `kube-proxy`. A pod from the backup has started with the old endpoint, and reads it only once."""
-    call_api(
-        node, node.address, "DELETE /api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=kube-proxy"
-    )
+    pods = "/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=kube-proxy"
+    call_api(node, node.address, "DELETE " + pods)
 
 
 def forget_control_planes(node: Node) -> None:

@@ -77,6 +77,7 @@ def test_restore_refuses_a_cluster_that_may_be_healthy(world, backup, reachable,
     [
         ("1", "23", "", "enough for a quorum"),
         ("12", "", "", "no balancer reports as down"),
+        ("", "", "123", "no balancer reports as down"),
         ("12", "3", "", "Nothing was changed"),
         ("", "123", "12", "Nothing was changed"),
     ],
@@ -88,6 +89,7 @@ def test_restore_offers_to_delete_control_planes_only_when_their_quorum_is_gone_
     store = Project.open(world.file).store
     placement = Placement(ENDPOINT, addresses=tuple(box.address for box in world.boxes.values()))
     store.save(replace(store.load(), placement=placement))
+    world.reachable = False
     for number in gone:
         del world.boxes[f"c-control-plane-{number}"]
     for number in stopped:
