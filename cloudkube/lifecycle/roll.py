@@ -19,7 +19,7 @@ from cloudkube.lifecycle.launch import Launcher
 from cloudkube.lifecycle.lines import line
 from cloudkube.lifecycle.project import Project
 from cloudkube.lifecycle.steps import Add, Remove, Step, order_steps
-from cloudkube.node.status import parse_status
+from cloudkube.lifecycle.survey import last_line
 from cloudkube.plan import Action, Difference, Plan, Remedy, Report, Resource
 from cloudkube.spec.model import Version
 from cloudkube.userdata.changes import as_it_is, storing_configuration
@@ -133,8 +133,7 @@ class _Change:
         host = replace(host, member=member if host.view.control_plane else None)
         twinned = sum(other.place == host.place for other in self.hosts) > 1
         if twinned or (bool(self.members) if host.view.control_plane else host.gaps and not host.working):
-            lines = parse_status(self.cloud.console(host.view))
-            host = replace(host, last_line=lines[-1] if lines else None)
+            host = replace(host, last_line=last_line(self.cloud, host.view))
         return host
 
     def _steps(self, control_plane: bool) -> list[Step]:

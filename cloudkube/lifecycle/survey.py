@@ -41,6 +41,11 @@ class Console:
         return replace(after, text="") if after.done else after
 
 
+def last_line(cloud: Observer, machine: MachineView) -> StatusLine | None:
+    """The latest status line on a machine's console."""
+    return Console().followed_by(cloud.console(machine)).last
+
+
 @dataclass(frozen=True)
 class Row:
     """A machine and its node. Either may be missing."""

@@ -9,7 +9,7 @@ from cloudkube.cluster.api import ApiError
 from cloudkube.errors import Problem
 from cloudkube.lifecycle.limits import address_problems
 from cloudkube.lifecycle.project import Project
-from cloudkube.node.status import parse_status
+from cloudkube.lifecycle.survey import last_line
 from cloudkube.state import State
 
 # A machine that has got no further has never served: it waits for a backup, or for a quorum to admit it.
@@ -43,8 +43,8 @@ def survivor_problems(
 
 
 def _phase(cloud: Observer, machine: MachineView) -> str:
-    lines = parse_status(cloud.console(machine))
-    return lines[-1].phase if lines else ""
+    last = last_line(cloud, machine)
+    return last.phase if last else ""
 
 
 def _names(machines: Sequence[MachineView]) -> str:

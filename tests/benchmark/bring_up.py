@@ -40,7 +40,7 @@ def _site(check, source):
         yield network, Balancer(network, network.address(BALANCER), members, check=check), machines
 
 
-def ours(source=Preloaded, inspect=None):
+def ours(source=Preloaded):
     with _site(OUR_CHECK, source) as (network, balancer, machines), tempfile.TemporaryDirectory() as folder:
         more = {"endpoint": f"{balancer.ip}:6443", "workers": [{"name": "general", "count": 2}]}
         cluster = RenderedCluster(Path(folder), network, 3, **more, **machines.settings)
@@ -52,8 +52,6 @@ def ours(source=Preloaded, inspect=None):
         # Off the clock: a fast run counts only if every bootstrap also ends well.
         cluster.wait()
         succeeded.append(seconds)
-        if inspect:
-            inspect(cluster)
         return seconds
 
 
