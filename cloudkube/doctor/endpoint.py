@@ -12,6 +12,7 @@ from cloudkube.doctor.diagnosis import Finding
 from cloudkube.doctor.rulebook import rulebook
 from cloudkube.node import causes
 from cloudkube.node.machine import host_port
+from cloudkube.proxy import operator_proxy
 
 # OpenSSL's verification codes.
 _NOT_YET_VALID, _EXPIRED, _WRONG_NAME, _WRONG_ADDRESS = 9, 10, 62, 64
@@ -27,7 +28,8 @@ def examine_endpoint(host: str, port: int, ca_pem: str, timeout: float = 5) -> l
     context.load_verify_locations(cadata=ca_pem)
     # Built by hand so that no redirect is followed and every status comes back as a response.
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler())
+    if proxy := operator_proxy(url):
+        opener.add_handler(urllib.request.ProxyHandler({"https": proxy}))
     opener.add_handler(urllib.request.HTTPSHandler(context=context))
     request = urllib.request.Request(url)
     try:

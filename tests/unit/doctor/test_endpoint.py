@@ -126,8 +126,14 @@ def test_a_name_that_does_not_resolve_is_named(identity, monkeypatch):
 
 
 def test_the_operators_proxy_is_not_mistaken_for_the_balancer(identity, serve, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://{HOST}:{serve(status='403 Forbidden')}")
+    (finding,) = examine_endpoint("api.invalid", 6443, identity()[0])
+    assert finding.cause == "inconclusive"
+    assert "NO_PROXY" in finding.fix
+
+
+def test_the_proxy_is_passed_by_wherever_other_commands_pass_it_by(identity, serve, monkeypatch):
     ca, context = identity()
     monkeypatch.setenv("https_proxy", f"http://{HOST}:{serve(status='403 Forbidden')}")
-    said = seen(serve(context), ca)
-    assert said.startswith("inconclusive")
-    assert "NO_PROXY" in said
+    monkeypatch.setenv("no_proxy", "127.0.0.0/8")
+    assert examine_endpoint(HOST, serve(context), ca) == []
