@@ -56,7 +56,7 @@ class Behaviour:
     page_size: int = 1000
     full_zones: set[str] = field(default_factory=set)
     rates: dict[str, float] = field(default_factory=dict)
-    """Calls a second, by action; more are throttled."""
+    """Calls a second, by action; more are throttled, and so is the first."""
     policy: Fields | None = None
     """The operator's IAM policy. None allows everything."""
     required_tags: set[str] = field(default_factory=set)

@@ -29,7 +29,8 @@ def throttle(account: Account, request: Request, forward: Forward) -> Fields:
     if rate := account.behaviour.rates.get(request.action):
         now = time.monotonic()
         code, status = _THROTTLED.get(request.service, ("Throttling", 400))
-        require(now >= account.memory.get(("rate", request.action), 0), code, "Rate exceeded", status)
+        free_at = account.memory.setdefault(("rate", request.action), now + 1 / rate)
+        require(now >= free_at, code, "Rate exceeded", status)
         account.memory["rate", request.action] = now + 1 / rate
     return forward()
 
