@@ -1,7 +1,7 @@
 """Changes to a cluster whose API servers come and go meanwhile."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import IO, TypeVar
 
 from cloudkube.cluster import drain, rollout
@@ -67,8 +67,8 @@ class Admin:
 
         self._try(take, PATIENCE_SECONDS / 3)
 
-    def losses(self, node: str, running: bool) -> list[str]:
-        return self._try(lambda api: drain.losses(api, node, running))
+    def losses(self, running: Mapping[str, bool]) -> dict[str, list[str]]:
+        return self._try(lambda api: drain.losses(api, running)) if running else {}
 
     def retire(self, node: str) -> None:
         self._try(lambda api: drain.retire(api, node))

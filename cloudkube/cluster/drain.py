@@ -1,5 +1,6 @@
 """Moves a node's pods elsewhere, as their disruption budgets allow."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 from cloudkube.cluster.api import Api, ApiError
@@ -22,15 +23,17 @@ def _patch(api: Api, node: str, mark: str | None, cordoned: bool) -> None:
     api.call(api.core.patch_node, node, body, accept=404)
 
 
-def losses(api: Api, node: str, running: bool) -> list[str]:
-    """What would be gone for good with this node."""
-    pods = _movable_pods(api, node) if running else []
-    bare = [pod for pod in pods if not pod.metadata.deletion_timestamp and not _controller(pod)]
-    volumes = [v for v in api.call(api.core.list_persistent_volume).items if _is_only_on(v, node)]
-    return [
-        *(f"pod {_name(pod)}, which no controller would start again" for pod in bare),
-        *(f"the data in local volume {volume.metadata.name}" for volume in volumes),
-    ]
+def losses(api: Api, running: Mapping[str, bool]) -> dict[str, list[str]]:
+    """What would be gone for good with each node. `running` says of each whether its pods still run."""
+    lost: dict[str, list[str]] = {node: [] for node in running}
+    for node in filter(running.get, running):
+        for pod in _movable_pods(api, node):
+            if not pod.metadata.deletion_timestamp and not _controller(pod):
+                lost[node].append(f"pod {_name(pod)}, which no controller would start again")
+    for volume in api.call(api.core.list_persistent_volume).items:
+        for node in _pinned_to(volume, lost.keys()):
+            lost[node].append(f"the data in local volume {volume.metadata.name}")
+    return lost
 
 
 def evict(api: Api, node: str) -> list[str]:
@@ -61,11 +64,13 @@ def _controller(pod: Any) -> str:
     return next((str(owner.kind) for owner in pod.metadata.owner_references or () if owner.controller), "")
 
 
-def _is_only_on(volume: Any, node: str) -> bool:
+def _pinned_to(volume: Any, nodes: Set[str]) -> set[str]:
+    """Those of the nodes that hold the volume, if no other does."""
     affinity = volume.spec.node_affinity
     terms = affinity.required.node_selector_terms if affinity and affinity.required else ()
     rules = [rule for term in terms for rule in (*(term.match_expressions or ()), *(term.match_fields or ()))]
-    return volume.status.phase == "Bound" and any(r.operator == "In" and r.values == [node] for r in rules)
+    pinned = {name for r in rules if r.operator == "In" and set(r.values) <= nodes for name in r.values}
+    return pinned if volume.status.phase == "Bound" else set()
 
 
 def _name(pod: Any) -> str:

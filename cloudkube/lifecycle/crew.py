@@ -1,7 +1,8 @@
 """Carries out one step at a time on a running cluster: machines join it, and machines leave it."""
 
+import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cloudkube.clouds.base import Cloud, MachineView, Survey
@@ -13,9 +14,9 @@ from cloudkube.errors import CloudkubeError, Problem
 from cloudkube.lifecycle import readiness
 from cloudkube.lifecycle.applying import carry_out
 from cloudkube.lifecycle.examine import diagnose_machine
-from cloudkube.lifecycle.fleet import Host, node_of, roster
+from cloudkube.lifecycle.fleet import Host, roster, with_nodes
 from cloudkube.lifecycle.launch import Launcher
-from cloudkube.lifecycle.limits import loss_problem
+from cloudkube.lifecycle.limits import loss_problems
 from cloudkube.lifecycle.project import Project
 from cloudkube.lifecycle.survey import Console, Row
 from cloudkube.plan import Report
@@ -56,20 +57,23 @@ class Crew:
         if token := self.launcher.release_token():
             self.admin.delete_token(token)
 
-    def remove(self, host: Host) -> None:
-        """The Node goes last: it carries the mark, and its pods may run for as long as the machine does."""
-        node = node_of(host.view, self.admin.nodes())
-        if node:
-            self._drain(host, node)
-        if host.view.control_plane:
-            self.apply(resting={host.name})
-            self.report(host.name, "leaving etcd")
-            self.guard()
-            self.admin.remove_member(host.view.address or "")
-        self.delete([host.view])
-        if node:
-            self.admin.delete_node(node.name)
-        self.report(host.name, "deleted")
+    def remove(self, hosts: Sequence[Host]) -> None:
+        """A Node goes last: it carries the mark, and its pods may run for as long as the machine does."""
+        hosts = with_nodes(hosts, self.admin.nodes())
+        if problems := list(loss_problems(self.admin, hosts)):
+            raise CloudkubeError(*problems)
+        self._drain({host.node: host for host in hosts if host.node})
+        for host in hosts:
+            if host.view.control_plane:
+                self.apply(resting={host.name})
+                self.report(host.name, "leaving etcd")
+                self.guard()
+                self.admin.remove_member(host.view.address or "")
+        self.delete([host.view for host in hosts])
+        for host in hosts:
+            if host.node:
+                self.admin.delete_node(host.node.name)
+            self.report(host.name, "deleted")
 
     def delete(self, machines: Sequence[MachineView]) -> None:
         names = {machine.name for machine in machines}
@@ -78,27 +82,32 @@ class Crew:
         self.apply()
         self.launcher.retired = set()
 
-    def _drain(self, host: Host, node: KubeNode) -> None:
-        def is_running() -> bool:
-            return any(each.name == node.name and each.ready for each in self.admin.nodes())
-
-        running = node.ready and (host.working or not host.view.control_plane)
-        if losses := self.admin.losses(node.name, running):
-            raise CloudkubeError(loss_problem(host.name, losses))
-        self.guard()
-        self.admin.retire(node.name)
+    def _drain(self, hosts: Mapping[KubeNode, Host]) -> None:
+        """It may take long, as under a tight budget, so only a standstill ends it."""
+        for node in hosts:
+            self.guard()
+            self.admin.retire(node.name)
         seconds = self.project.cluster.timeouts.control_plane
-        deadline = time.monotonic() + seconds
-        # Nothing would ever confirm that a pod on a dead machine has ended.
-        while running and (staying := self.admin.evict(node.name)) and is_running():
-            self.report(host.name, f"draining: {staying[0]}")
-            if time.monotonic() > deadline:
-                self.admin.reinstate(node.name, node.cordoned and not node.retiring)
-                message = f"is not drained after {seconds} s, and stays: {'; '.join(staying[:5])}."
-                fix = "Give those pods room elsewhere, or relax their budget. Then run the command again."
-                raise CloudkubeError(Problem(host.name, message, fix))
+        fewest, deadline = math.inf, math.inf
+        left = self._evict([node for node, host in hosts.items() if host.runs_pods])
+        while left:
+            for node, pods in left.items():
+                self.report(hosts[node].name, f"draining: {pods[0]}")
+            if (count := sum(map(len, left.values()))) < fewest:
+                fewest, deadline = count, time.monotonic() + seconds
+            elif time.monotonic() > deadline:
+                for node in hosts:
+                    self.admin.reinstate(node.name, node.cordoned and not node.retiring)
+                raise CloudkubeError(*(_stuck(hosts[node], pods, seconds) for node, pods in left.items()))
             time.sleep(POLL_SECONDS)
             self.guard()
+            left = self._evict(left)
+
+    def _evict(self, nodes: Collection[KubeNode]) -> dict[KubeNode, list[str]]:
+        """The pods that stay. Nothing would ever confirm that one on a dead machine has ended."""
+        staying = {node: pods for node in nodes if (pods := self.admin.evict(node.name))}
+        ready = {node.name for node in self.admin.nodes() if node.ready} if staying else ()
+        return {node: pods for node, pods in staying.items() if node.name in ready}
 
     def await_ready(self, names: Sequence[str], meanwhile: Callable[[], None] = lambda: None) -> None:
         timeouts = self.project.cluster.timeouts
@@ -107,10 +116,12 @@ class Crew:
         waiting = dict.fromkeys(names, "not listed yet")
         while True:
             meanwhile()
-            view, nodes = self.cloud.observe(), self._nodes()
-            for machine in (machine for machine in view.machines if machine.name in waiting):
+            view = self.cloud.observe()
+            hosts = [Host(machine) for machine in view.machines if machine.name in waiting]
+            for host in with_nodes(hosts, self._nodes()):
+                machine = host.view
                 consoles[machine.name] = consoles[machine.name].followed_by(self.cloud.console(machine))
-                row = Row(machine, consoles[machine.name], node_of(machine, nodes))
+                row = Row(machine, consoles[machine.name], host.node)
                 obstacle = readiness.machine_obstacle(row, view.has_balancer) or readiness.node_obstacle(row)
                 waiting[machine.name] = obstacle
                 self.report(machine.name, obstacle or "ready")
@@ -130,6 +141,11 @@ class Crew:
             return self.admin.probe()
         except ApiError:
             return []
+
+
+def _stuck(host: Host, pods: Sequence[str], seconds: int) -> Problem:
+    fix = "Give those pods room elsewhere, or relax their budget. Then run the command again."
+    return Problem(host.name, f"is not drained after {seconds} s, and stays: {'; '.join(pods[:5])}.", fix)
 
 
 def _stopped(name: str, what: str, diagnosis: str = "") -> CloudkubeError:

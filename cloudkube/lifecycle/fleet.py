@@ -1,6 +1,7 @@
 """A running cluster's machines, each with its Node, its etcd member and its place in the cluster file."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -51,6 +52,10 @@ class Host:
         return bool(self.node and self.node.ready)
 
     @property
+    def runs_pods(self) -> bool:
+        return self.working and bool(self.node and self.node.ready)
+
+    @property
     def starting(self) -> bool:
         unfinished = self.last_line.phase != "done" if self.last_line else self.node is None
         # A worker's bootstrap ends before its pod network is up.
@@ -64,6 +69,13 @@ def place_of(name: str) -> str:
     return name.removesuffix(TWIN)
 
 
+def by_place(hosts: Iterable[Host]) -> dict[str, list[Host]]:
+    twins = defaultdict(list)
+    for host in hosts:
+        twins[host.place].append(host)
+    return twins
+
+
 def successor_of(name: str) -> str:
     return place_of(name) if name.endswith(TWIN) else name + TWIN
 
@@ -73,13 +85,20 @@ def release_of(node: KubeNode | None) -> Version | None:
     return Version(*map(int, found.groups())) if found else None
 
 
-def node_of(view: MachineView, nodes: Iterable[KubeNode]) -> KubeNode | None:
-    """By address, unless the Node says that it belongs to an earlier machine there."""
+def with_nodes(hosts: Iterable[Host], nodes: Iterable[KubeNode]) -> list[Host]:
+    """Each with the Node at its address, unless that says it belongs to an earlier machine there."""
+    by_address: dict[str | None, list[KubeNode]] = defaultdict(list)
     for node in nodes:
-        earlier = node.provider_id.startswith(_PROVIDERS) and not node.provider_id.endswith(f"/{view.id}")
-        if view.address in node.addresses and not earlier:
-            return node
-    return None
+        for address in node.addresses:
+            by_address[address].append(node)
+
+    def node_of(view: MachineView) -> KubeNode | None:
+        for node in by_address[view.address]:
+            if not node.provider_id.startswith(_PROVIDERS) or node.provider_id.endswith(f"/{view.id}"):
+                return node
+        return None
+
+    return [replace(host, node=node_of(host.view)) for host in hosts]
 
 
 def roster(cluster: Cluster, names: Iterable[str]) -> list[Machine]:

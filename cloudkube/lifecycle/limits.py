@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from cloudkube.cluster.admin import Admin
 from cloudkube.cluster.etcd import Member, removal_risk
 from cloudkube.errors import Problem
 from cloudkube.lifecycle.fleet import Host
-from cloudkube.lifecycle.steps import Add, Remove, Step
+from cloudkube.lifecycle.steps import Add, Step, leaving
 from cloudkube.spec.model import Cluster, Version
 from cloudkube.spec.values import AnyPatch
 from cloudkube.userdata.kubeadm import cluster_document
@@ -59,22 +60,22 @@ def quorum_problems(
     present = {host.name: host for host in hosts}
     names = {host.view.address or "": host.name for host in hosts}
     left = {names.get(member.address, member.address): member for member in members}
-    leaving = {step.host.name for step in steps if isinstance(step, Remove)}
+    going = {host.name for host in leaving(steps)}
     for step in steps:
         if isinstance(step, Add):
             (name,) = step.names
             silent = [other for other, member in left.items() if not member.healthy and other != name]
             silent = [other for other in silent if other not in present or not present[other].starting]
-            if silent and not (name in present and name not in leaving):
+            if silent and not (name in present and name not in going):
                 yield _blocked(name, f"cannot join while etcd's member {silent[0]} does not answer", silent)
                 return
             left[name] = replace(left.get(name, Member(name, name)), pod=name, learner=False)
-        elif member := left.get(step.host.name):
+        elif member := left.get(name := step.hosts[0].name):
             if risk := removal_risk(list(left.values()), member):
                 silent = [other for other, one in left.items() if not one.healthy and one is not member]
-                yield _blocked(step.host.name, f"cannot leave: {risk}", silent)
+                yield _blocked(name, f"cannot leave: {risk}", silent)
                 return
-            del left[step.host.name]
+            del left[name]
 
 
 def _blocked(name: str, message: str, silent: Sequence[str]) -> Problem:
@@ -90,6 +91,9 @@ def name_problems(hosts: Sequence[Host]) -> Iterator[Problem]:
             yield Problem(name, f"is the name of {count} machines.", "Delete the one that is not the node.")
 
 
-def loss_problem(name: str, losses: Sequence[str]) -> Problem:
+def loss_problems(admin: Admin, hosts: Sequence[Host]) -> Iterator[Problem]:
+    by_node = {host.node.name: host for host in hosts if host.node}
     fix = "Move or delete that with kubectl, then run the command again."
-    return Problem(name, f"cannot go without losing {'; '.join(losses[:5])}.", fix)
+    for node, losses in admin.losses({node: host.runs_pods for node, host in by_node.items()}).items():
+        if losses:
+            yield Problem(by_node[node].name, f"cannot go without losing {'; '.join(losses[:5])}.", fix)

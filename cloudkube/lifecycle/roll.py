@@ -1,10 +1,11 @@
 """`up` on a cluster that runs: scaling, replacing and upgrading, with the cluster's consent."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cloudkube.clouds.base import Cloud, MachineView, Survey
+from cloudkube.clouds.base import Cloud, Survey
 from cloudkube.clouds.machines import machines
 from cloudkube.cluster.admin import Admin
 from cloudkube.cluster.api import ApiError
@@ -14,11 +15,20 @@ from cloudkube.errors import CloudkubeError, InputError, Problem
 from cloudkube.lifecycle import limits
 from cloudkube.lifecycle.backup import take_backup
 from cloudkube.lifecycle.crew import Crew
-from cloudkube.lifecycle.fleet import Host, node_of, place_of, release_of, roster, successor_of, vacancies
+from cloudkube.lifecycle.fleet import (
+    Host,
+    by_place,
+    place_of,
+    release_of,
+    roster,
+    successor_of,
+    vacancies,
+    with_nodes,
+)
 from cloudkube.lifecycle.launch import Launcher
 from cloudkube.lifecycle.lines import line
 from cloudkube.lifecycle.project import Project
-from cloudkube.lifecycle.steps import Add, Remove, Step, order_steps
+from cloudkube.lifecycle.steps import Add, Remove, Step, leaving, order_steps
 from cloudkube.lifecycle.survey import last_line
 from cloudkube.plan import Action, Difference, Plan, Remedy, Report, Resource
 from cloudkube.spec.model import Version
@@ -39,7 +49,8 @@ def survey_running(project: Project, cloud: Cloud, launcher: Launcher, doomed: s
         return survey
     # The cloud makes anew, by itself, a machine that never ran.
     lost = {change.name for change in survey.plan.work if _is_lost(change.action, change.differences)}
-    hosts = [Host(view, gaps=_gaps(project, survey.plan, view)) for view in views if view.name not in lost]
+    gaps = _gaps(project, survey.plan)
+    hosts = [Host(view, gaps=gaps[view.name]) for view in views if view.name not in lost]
     admin = Admin(project.endpoint(launcher.state), launcher.state.authorities)
     try:
         nodes = admin.probe()
@@ -52,9 +63,14 @@ def _is_lost(action: Action, differences: Sequence[Difference]) -> bool:
     return action is Action.REPLACE and any(gap.field == "state" for gap in differences)
 
 
-def _gaps(project: Project, plan: Plan, view: MachineView) -> tuple[Difference, ...]:
-    gaps = (gap for change in plan.changes if change.name == view.name for gap in change.differences)
-    return tuple(gap for gap in gaps if gap.remedy is Remedy.ROLL and not _is_moot(project, gap))
+def _gaps(project: Project, plan: Plan) -> dict[str, tuple[Difference, ...]]:
+    """Why a new machine is needed, by the old one's name."""
+    gaps: dict[str, tuple[Difference, ...]] = defaultdict(tuple)
+    for change in plan.changes:
+        for gap in change.differences:
+            if gap.remedy is Remedy.ROLL and not _is_moot(project, gap):
+                gaps[change.name] += (gap,)
+    return gaps
 
 
 def _is_moot(project: Project, gap: Difference) -> bool:
@@ -91,7 +107,8 @@ class _Change:
         self.launcher, self.admin, self.found = launcher, admin, found
         self.places = {machine.name: machine.control_plane for machine in machines(self.cluster)}
         self.outdated = [host for host in hosts if host.gaps and host.place in self.places]
-        self.hosts = [replace(host, node=node_of(host.view, nodes)) for host in hosts]
+        self.hosts = with_nodes(hosts, nodes)
+        self.twins = by_place(hosts)
         self.strays = list(self._strays(nodes, doomed))
         if doomed:
             self._doom(doomed)
@@ -108,7 +125,7 @@ class _Change:
         self.control_steps = self._steps(True) if self.members else []
         self.worker_steps = self._steps(False)
         self.steps = [*self.control_steps, *self.worker_steps]
-        self.leaving = [step.host for step in self.steps if isinstance(step, Remove)]
+        self.leaving = leaving(self.steps)
 
     def _strays(self, nodes: list[KubeNode], doomed: str | None) -> Iterator[KubeNode]:
         """The Nodes of machines that were ours. Any other belongs to whoever joined it."""
@@ -131,7 +148,7 @@ class _Change:
 
     def _examined(self, host: Host, member: Member | None) -> Host:
         host = replace(host, member=member if host.view.control_plane else None)
-        twinned = sum(other.place == host.place for other in self.hosts) > 1
+        twinned = len(self.twins[host.place]) > 1
         if twinned or (bool(self.members) if host.view.control_plane else host.gaps and not host.working):
             host = replace(host, last_line=last_line(self.cloud, host.view))
         return host
@@ -150,9 +167,10 @@ class _Change:
         plan, gone = self.found.plan, {host.name for host in self.leaving}
         left = [change for change in plan.changes if change.action is Action.LEAVE]
         hidden = {change.resource for change in left if change.name in gone}
+        busy = {change.resource for change in plan.work}
         for change in left:
             moot = change.differences and all(_is_moot(self.project, gap) for gap in change.differences)
-            if moot and not any(other.resource is change.resource for other in plan.work):
+            if moot and change.resource not in busy:
                 hidden.add(change.resource)
         resources = [resource for resource in plan.resources if resource not in hidden]
         problems = list(dict.fromkeys([*plan.problems, *self._problems()]))
@@ -170,18 +188,16 @@ class _Change:
             )
         yield from (line(Action.DELETE, "Node", node.name) for node in self.strays)
         yield from (line(Action.DELETE, "etcd member", member.address) for member in self.orphans)
+        arrivals = defaultdict(list)
+        for at, step in enumerate(self.steps):
+            for name in step.names if isinstance(step, Add) else ():
+                arrivals[place_of(name)].append((at, name))
         for number, step in enumerate(self.steps):
-            if isinstance(step, Remove):
-                host = step.host
-                added = [
-                    (at < number, name)
-                    for at, other in enumerate(self.steps)
-                    for name in (other.names if isinstance(other, Add) else ())
-                    if place_of(name) == host.place and (at > number or name != host.name)
-                ]
+            for host in leaving([step]):
+                added = [(at, name) for at, name in arrivals[host.place] if at > number or name != host.name]
                 if added:
-                    first, name = added[0]
-                    how = f"drained once {name} is ready" if first else "removed first, then made anew"
+                    at, name = added[0]
+                    how = f"drained once {name} is ready" if at < number else "removed first, then made anew"
                     yield line(Action.REPLACE, "machine", host.name, how, host.gaps or (ASKED,))
                 else:
                     yield line(Action.DELETE, "machine", host.name)
@@ -191,8 +207,9 @@ class _Change:
     def _problems(self) -> Iterator[Problem]:
         # A successor that is given up has not moved the cluster to its release.
         added = {name for step in self.steps if isinstance(step, Add) for name in step.names}
-        staying = {host.place for host in self.hosts if host not in self.leaving and host.name not in added}
-        counted = [host for host in self.hosts if host not in self.leaving or host.place not in staying]
+        going = set(self.leaving)
+        staying = {host.place for host in self.hosts if host not in going and host.name not in added}
+        counted = [host for host in self.hosts if host not in going or host.place not in staying]
         yield from limits.version_problems(self.cluster, [v for h in counted if (v := release_of(h.node))])
         if not self.steps:
             return
@@ -204,9 +221,7 @@ class _Change:
         yield from limits.quorum_problems(control_planes, members, self.control_steps)
         if any(host.view.control_plane and host.place in self.places for host in self.leaving):
             yield from limits.address_problems(self.cluster, [h.view.address or "" for h in control_planes])
-        for host in self.leaving:
-            if host.node and (losses := self.admin.losses(host.node.name, host.working and host.node.ready)):
-                yield limits.loss_problem(host.name, losses)
+        yield from limits.loss_problems(self.admin, self.leaving)
         yield from self._successor_problems()
 
     def _successor_problems(self) -> Iterator[Problem]:
@@ -235,8 +250,8 @@ class _Change:
             admin.begin_rollout(self._control_plane_ids())
         for step in self.control_steps:
             if isinstance(step, Remove):
-                crew.remove(step.host)
-                behind = [host for host in behind if host.name != step.host.name]
+                crew.remove(step.hosts)
+                behind = [host for host in behind if host.name != step.hosts[0].name]
                 continue
             last = all(host.place == place_of(step.names[0]) for host in behind)
             changing = self.rolling or any(host.view.control_plane for host in self.outdated)
@@ -247,7 +262,7 @@ class _Change:
             admin.end_rollout(self._control_plane_ids())
         for step in self.worker_steps:
             if isinstance(step, Remove):
-                crew.remove(step.host)
+                crew.remove(step.hosts)
             else:
                 crew.add(step.names)
         return crew.apply()

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from cloudkube.lifecycle.fleet import Host, successor_of
+from cloudkube.lifecycle.fleet import Host, by_place, successor_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -15,45 +18,55 @@ class Add:
 
 @dataclass(frozen=True)
 class Remove:
-    host: Host
+    """Drain these together, so that no pod moves from one to another, and delete them."""
+
+    hosts: tuple[Host, ...]
 
 
 Step = Add | Remove
 
 
 def order_steps(hosts: Sequence[Host], places: Sequence[str], singly: bool, spare: bool) -> list[Step]:
-    """For one role. `singly`: one joins at a time. `spare`: a successor can run beside its predecessor."""
-    clearing: list[Step] = []
+    """For one role. `singly`: one joins or leaves at a time. `spare`: a successor can run beside the old."""
+
+    def batches(items: Sequence[T]) -> list[tuple[T, ...]]:
+        return [(item,) for item in items] if singly else [tuple(items)] * bool(items)
+
+    clearing: list[Host] = []
     resuming: list[Step] = []
     vacant: list[str] = []
     outdated: list[Host] = []
+    unplaced = by_place(hosts)
     for place in places:
-        kept, extra = _choose([host for host in hosts if host.place == place])
+        kept, extra = _choose(unplaced.pop(place, []))
         if kept and extra and _is_older(extra, kept):
-            resuming += [Add((kept.name,)), Remove(extra)]
+            resuming += [Add((kept.name,)), Remove((extra,))]
         elif extra:
-            clearing.append(Remove(extra))
+            clearing.append(extra)
         if kept is None:
             vacant.append(place)
         elif kept.retiring or (kept.gaps and not kept.working):
-            clearing.append(Remove(kept))
+            clearing.append(kept)
             vacant.append(kept.name)
         elif kept.gaps:
             outdated.append(kept)
         elif singly and (kept.starting or kept.failed) and not extra:
             resuming.insert(0, Add((kept.name,)))
-    unwanted = [host for host in reversed(hosts) if host.place not in places]
-    clearing += [Remove(host) for host in unwanted if host.retiring or not host.working]
-    # etcd lets a healthy member go only once the dead ones have.
-    clearing.sort(key=lambda step: isinstance(step, Remove) and step.host.working)
-    batches = [(name,) for name in vacant] if singly else [tuple(vacant)] * bool(vacant)
+    unwanted = [host for host in reversed(hosts) if host.place in unplaced]
+    clearing += [host for host in unwanted if host.retiring or not host.working]
     return [
-        *clearing,
+        # etcd lets a healthy member go only once the dead ones have.
+        *map(Remove, batches([host for host in clearing if not host.working])),
+        *map(Remove, batches([host for host in clearing if host.working])),
         *resuming,
-        *map(Add, batches),
-        *(Remove(host) for host in unwanted if host.working and not host.retiring),
+        *map(Add, batches(vacant)),
+        *map(Remove, batches([host for host in unwanted if host.working and not host.retiring])),
         *(step for host in outdated for step in _replacement(host, spare)),
     ]
+
+
+def leaving(steps: Sequence[Step]) -> list[Host]:
+    return [host for step in steps if isinstance(step, Remove) for host in step.hosts]
 
 
 def _choose(twins: list[Host]) -> tuple[Host | None, Host | None]:
@@ -74,6 +87,6 @@ def _is_older(one: Host, other: Host) -> bool:
 
 def _replacement(host: Host, spare: bool) -> Iterator[Step]:
     if spare:
-        yield from (Add((successor_of(host.name),)), Remove(host))
+        yield from (Add((successor_of(host.name),)), Remove((host,)))
     else:
-        yield from (Remove(host), Add((host.name,)))
+        yield from (Remove((host,)), Add((host.name,)))

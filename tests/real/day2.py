@@ -18,6 +18,7 @@ from tests.lab import containers, kubernetes, settings
 from tests.lab.shell import wait_for
 
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
+GROWN = [f"{group}-{number}" for group in ("control-plane", "general") for number in "123"]
 
 
 class Writer:

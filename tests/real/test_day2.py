@@ -12,7 +12,7 @@ import yaml
 
 from tests.lab import containers
 from tests.lab.shell import wait_for
-from tests.real.day2 import cloud_cluster
+from tests.real.day2 import GROWN, cloud_cluster
 
 WEB = {"app": "web"}
 WORKLOAD = [
@@ -51,6 +51,33 @@ VOLUME = {
         "csi": {"driver": "cinder.csi.openstack.org", "volumeHandle": "volume-5f1c"},
     },
 }
+STORAGE = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+ON_THE_LAST_WORKER = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["demo-general-3"]}
+PRECIOUS = [
+    {
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": "disk"},
+        "spec": {
+            **STORAGE,
+            "capacity": {"storage": "1Gi"},
+            "local": {"path": "/srv"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [ON_THE_LAST_WORKER]}]}},
+        },
+    },
+    {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "disk"},
+        "spec": {**STORAGE, "volumeName": "disk", "resources": {"requests": {"storage": "1Gi"}}},
+    },
+    {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "bare"},
+        "spec": WORKLOAD[0]["spec"]["template"]["spec"],
+    },
+]
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +88,10 @@ def cluster(openstack, tmp_path_factory):
 
 @pytest.mark.slow
 def test_one_control_plane_becomes_three_and_a_pool_grows(cluster):
-    cluster.edit(control_planes=3, workers=2)
+    cluster.edit(control_planes=3, workers=3)
     with cluster.writer.writing():
         cluster.cloudkube("up", "--yes")
-    cluster.assert_consists_of(*(f"control-plane-{n}" for n in "123"), "general-1", "general-2")
+    cluster.assert_consists_of(*GROWN)
     cluster.kubectl("create", "-f-", stdin=yaml.safe_dump_all(WORKLOAD))
 
 
@@ -74,18 +101,39 @@ def test_a_killed_first_control_plane_is_replaced(cluster):
         cluster.hardware.node("demo-control-plane-1").kill()
         wait_for(lambda: sum(member.healthy for member in cluster.admin.members()) == 2, "a leader")
         cluster.cloudkube("replace", "demo-control-plane-1", "--yes")
-    cluster.assert_consists_of(*(f"control-plane-{n}" for n in "123"), "general-1", "general-2")
+    cluster.assert_consists_of(*GROWN)
+
+
+@pytest.mark.slow
+def test_workers_with_a_local_volume_or_a_pod_of_no_controller_are_not_given_up(cluster):
+    cluster.kubectl("create", "-f-", stdin=yaml.safe_dump_all(PRECIOUS))
+    cluster.kubectl("wait", "pv/disk", "--for=jsonpath={.status.phase}=Bound", "--timeout=90s")
+    cluster.kubectl("wait", "pod/bare", "--for=condition=Ready", "--timeout=90s")
+    cluster.edit(workers=1)
+    said = cluster.cloudkube("up", "--yes", code=2)
+    assert "demo-general-2  cannot go without losing pod default/bare" in said
+    assert "demo-general-3  cannot go without losing the data in local volume disk" in said
+    cluster.assert_consists_of(*GROWN)
+    cluster.kubectl("delete", "-f-", stdin=yaml.safe_dump_all(PRECIOUS))
 
 
 @pytest.mark.slow
 def test_the_cluster_shrinks_once_a_disruption_budget_allows_it(cluster):
     (pod,) = wait_for(lambda: cluster.items("pods", "--field-selector=status.phase=Running"), "the pod")
-    cluster.edit(control_planes=1, workers=1)
+    held = f"pod default/{pod['metadata']['name']} is held by a disruption budget"
+    timeouts = cluster.settings["timeouts"]
+    cluster.settings["timeouts"] = timeouts | {"controlPlane": "5s"}
+    cluster.edit(workers=1)
+    assert f"is not drained after 5 s, and stays: {held}" in cluster.cloudkube("up", "--yes", code=1)
+    assert not any(node.cordoned for node in cluster.admin.nodes())
+
+    cluster.settings["timeouts"] = timeouts
+    cluster.edit(control_planes=1)
     with cluster.writer.writing():
         process = cluster.start("up", "--yes")
         for line in process.stdout:
             print(line, end="")
-            if f"pod default/{pod['metadata']['name']} is held by a disruption budget" in line:
+            if held in line:
                 break
         assert cluster.hardware.node("demo-general-2").running
         cluster.kubectl("delete", "poddisruptionbudget", "web")

@@ -13,7 +13,7 @@ from cloudkube.cluster.api import connect
 from tests.lab import kubernetes
 from tests.lab.aws.machines import booting
 from tests.lab.shell import wait_for
-from tests.real.day2 import Writer
+from tests.real.day2 import GROWN, Writer
 from tests.real.test_aws_cluster import Cluster
 
 pytestmark = pytest.mark.slow
@@ -32,10 +32,11 @@ def add_ons(writer):
     return yaml.safe_load(stored["ClusterConfiguration"])["kubernetesVersion"], *images
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@pytest.fixture(scope="module", params=["nlb", "classic"])
+def cluster(request, tmp_path_factory):
     with booting({"version": OLD}) as (account, hardware):
         settings = {"controlPlane": {"count": 1}, "kubernetesVersion": OLD, "cloud": "aws"}
+        settings["aws"] = {"loadBalancerType": request.param}
         cluster = Cluster(tmp_path_factory.mktemp("aws"), account, hardware, **settings)
         cluster.run("up", "--yes")
         cluster.writer = Writer(cluster.folder / "cluster.yaml")
@@ -61,8 +62,8 @@ def assert_consists_of(cluster, *names):
 
 
 def test_the_cluster_grows(cluster):
-    change(cluster, controlPlane={"count": 3}, workers=[{"name": "general", "count": 2}])
-    assert_consists_of(cluster, *(f"control-plane-{n}" for n in "123"), "general-1", "general-2")
+    change(cluster, controlPlane={"count": 3}, workers=[{"name": "general", "count": 3}])
+    assert_consists_of(cluster, *GROWN)
 
 
 def test_a_killed_first_control_plane_is_replaced_by_its_nodes_name(cluster):
@@ -71,7 +72,7 @@ def test_a_killed_first_control_plane_is_replaced_by_its_nodes_name(cluster):
         cluster.hardware.node(first).kill()
         wait_for(lambda: sum(member.healthy for member in admin.members()) == 2, "a leader")
         cluster.run("replace", cluster.site.instance(first).hostname, "--yes")
-    assert_consists_of(cluster, *(f"control-plane-{n}" for n in "123"), "general-1", "general-2")
+    assert_consists_of(cluster, *GROWN)
 
 
 def test_the_cluster_shrinks(cluster):

@@ -1,5 +1,6 @@
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 
@@ -56,7 +57,7 @@ CHANGES = {
     "upgrade": ((3, 1), lambda world: world.edit(version="1.34.3"), (3, 1)),
     "upgrade of one": ((1, 1), lambda world: world.edit(version="1.34.3"), (1, 1)),
     "growth": ((1, 1), lambda world: world.edit(5, 2), (5, 2)),
-    "shrinking": ((5, 2), lambda world: world.edit(3, 1), (3, 1)),
+    "shrinking": ((5, 3), lambda world: world.edit(3, 1), (3, 1)),
     "all at once": ((3, 2), lambda world: (kill_first(world), world.edit(1, 1, "1.34.3")), (1, 1)),
 }
 
@@ -148,13 +149,28 @@ def test_an_upgrade_whose_first_machine_failed_can_be_taken_back(world):
     world.assert_settled(3, 1)
 
 
-def test_a_stuck_drain_names_the_pod_and_leaves_the_node_in_use(world):
-    world.found(1, 2).edit(workers=1)
+def test_a_stuck_drain_names_the_pod_and_leaves_every_node_in_use(world):
+    world.found(1, 3).edit(workers=1)
     world.held = {"c-w-2"}
     with pytest.raises(CloudkubeError, match="pod default/on-c-w-2"):
         world.up()
-    world.edit(workers=2)
-    world.assert_settled(1, 2)
+    world.edit(workers=3)
+    world.assert_settled(1, 3)
+
+
+def test_a_drain_that_makes_headway_may_outlast_the_timeout(world):
+    world.found(1, 2).edit(workers=1)
+    world.boxes["c-w-2"].pods *= 20
+    world.up()
+    world.assert_settled(1, 1)
+
+
+def test_no_pod_is_evicted_while_it_could_land_on_another_worker_that_leaves(world):
+    world.found(1, 4).edit(workers=1)
+    world.up()
+    steps = [step for step, _ in groupby(entry.rpartition(" ")[0] for entry in world.log)]
+    assert steps == ["retire", "evict", "delete", "delete node"]
+    world.assert_settled(1, 1)
 
 
 @pytest.mark.parametrize(

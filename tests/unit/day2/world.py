@@ -254,8 +254,8 @@ class World:
         self.write("snapshot")
         out.write(b"data")
 
-    def losses(self, node, running):
-        return ["the data in local volume pv"] if node in self.precious else []
+    def losses(self, running):
+        return {node: ["the data in local volume pv"] * (node in self.precious) for node in running}
 
     def retire(self, node):
         self.write(f"retire {node}")
@@ -267,7 +267,7 @@ class World:
     def evict(self, node):
         self.write(f"evict {node}")
         pods, box = self.boxes[node].pods, self.boxes[node]
-        box.pods = pods if node in self.held else []
+        box.pods = pods if node in self.held else pods[1:]
         return pods
 
     def delete_node(self, node):
