@@ -28,7 +28,7 @@ from cloudkube.spec import review
 from cloudkube.spec.model import Version
 from cloudkube.state import State
 from cloudkube.userdata import Payload
-from cloudkube.userdata.changes import restoring
+from cloudkube.userdata.restoring import restoring
 
 _DATA = Difference("data", "what it holds", "the backup's", Remedy.REPLACE)
 

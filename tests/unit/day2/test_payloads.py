@@ -7,8 +7,9 @@ import pytest
 from cloudkube.spec import parse
 from cloudkube.state import Placement, State
 from cloudkube.userdata import Payloads, cloud_config, gzipped
-from cloudkube.userdata.changes import in_place, restoring, storing_configuration
+from cloudkube.userdata.changes import in_place, storing_configuration
 from cloudkube.userdata.renewal import renewal_files
+from cloudkube.userdata.restoring import restoring
 from cloudkube.userdata.script import script
 
 PLACEMENT = Placement("10.0.0.5:6443", addresses=("10.0.0.11",))
