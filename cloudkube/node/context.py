@@ -74,7 +74,9 @@ class Wait:
             raise seen
         if now - self.said >= 9:
             self.said = now
-            last = "".join(telling_lines(seen.evidence)[-1:]) or "nothing"
+            # Without a cause nothing has failed, and an error further up has been got over.
+            latest = seen.evidence if seen.cause else seen.evidence.strip().split("\n")[-1]
+            last = "".join(telling_lines(latest)[-1:]) or "nothing"
             self.node.report("waiting", seen.cause, f"for {self.what}; last saw: {last}")
         # Nodes that probe a round-robin balancer at one fixed interval fall into step.
         time.sleep(pause * random.uniform(0.5, 1.5))

@@ -1,9 +1,12 @@
 """Status lines, the signs of a fault, and redaction."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cloudkube.node.context import Wait
 from cloudkube.node.failure import FIXES, SIGNS, Failure, raise_on_sign, telling_lines
 from cloudkube.node.redact import redact
 from cloudkube.node.status import StatusLine, format_status, parse_status
@@ -18,6 +21,15 @@ def test_status_line_is_read_back_from_a_console(phase, status, cause):
     line = format_status(phase, status, cause, "for x; last saw: y")
     console = f"\x1b[0m[   12.5] cloud-init[801]: {line}\r\nlogin:"
     assert parse_status(console) == [StatusLine(phase, status, cause, "for x; last saw: y")]
+
+
+@pytest.mark.parametrize(("cause", "shown"), [("", "step 9"), ("package-install", "error: timed out")])
+def test_waiting_line_shows_an_earlier_error_only_if_it_ended_the_try(cause, shown):
+    details = []
+    wait = Wait(SimpleNamespace(patience=60, report=lambda *line: details.append(line[-1])), "it")
+    wait.said -= 10
+    wait.tick(Failure(cause, "error: timed out\n" + "".join(f"step {n}\n" for n in range(10))), 0)
+    assert details == [f"for it; last saw: {shown}"]
 
 
 @pytest.mark.parametrize(
