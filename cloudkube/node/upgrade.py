@@ -8,7 +8,7 @@ import re
 import urllib.parse
 
 from .api import redirected
-from .causes import CONFIG_INVALID, INCONCLUSIVE
+from .causes import CONFIG_INVALID, INCONCLUSIVE, LOAD_BALANCER_UNREACHABLE
 from .context import Node, Wait
 from .decide import FOUND, PEER_PORT, etcd_client
 from .failure import Failure
@@ -18,10 +18,11 @@ from .machine import check_machine, host_port
 from .packages import install_packages
 from .paths import KUBELET_CONF, SETTINGS, read
 from .process import attempt, run
-from .reconfigure import store_configuration
+from .reconfigure import call_api, store_configuration
 from .script import FINGERPRINT, fingerprint
 from .start import write_patches
 
+COMPONENTS = "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"
 # What kubeadm gives each component by itself.
 COMPONENT_SECONDS = 300
 UNCHANGED = "Nothing was changed."
@@ -76,7 +77,10 @@ def require_upgraded_api(node: Node, wanted: list[int]) -> None:
     # Enough to go round a round-robin balancer twice.
     for _ in range(10):
         reply = ask(tls_client(node.config["ca"]), node.endpoint, "GET /version")
-        if reply.status != 200 or release_in(json.loads(reply.body)["gitVersion"])[0] < wanted[0]:
+        if reply.status != 200:
+            fix = "Try again when every control plane is in service. " + UNCHANGED
+            raise Failure(LOAD_BALANCER_UNREACHABLE, f"{node.endpoint} did not answer: {reply}", fix)
+        if release_in(json.loads(reply.body)["gitVersion"])[0] < wanted[0]:
             fix = "Upgrade every control plane first. " + UNCHANGED
             raise Failure(CONFIG_INVALID, f"{node.endpoint} does not serve 1.{wanted[0]} yet", fix)
 
@@ -136,5 +140,22 @@ def upgrade_kubelet(node: Node) -> None:
         except Failure as failure:
             seen = failure.evidence
         if version in seen.split():
-            return
+            break
         wait.tick(Failure(INCONCLUSIVE, seen), 1)
+    if "index" in node.config:
+        await_components(node)
+
+
+def await_components(node: Node) -> None:
+    """A kubelet of another release may start them all anew, while the API still lists the old as ready."""
+    wait = Wait(node, "the control plane's pods")
+    while True:
+        missing = set(COMPONENTS)
+        kubelets_own = call_api(node, node.address, f"GET /api/v1/nodes/{node.name}/proxy/pods")
+        for pod in kubelets_own.get("items") or ():
+            conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+            if conditions.get("Ready") == "True":
+                missing.discard(pod["metadata"]["name"].removesuffix("-" + node.name))
+        if not missing:
+            return
+        wait.tick(Failure(INCONCLUSIVE, "not ready: " + ", ".join(sorted(missing))), 1)

@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 import pytest
 from cryptography import x509
 
+import cloudkube
+from cloudkube.cluster.admin import Admin
 from tests.lab import containers, kubernetes, tls
 from tests.lab.balancer import Balancer
 from tests.lab.network import Network
 from tests.lab.node import Node
-from tests.lab.outside import sites
+from tests.lab.outside import sites, web
 from tests.lab.proxy import Proxy
 from tests.lab.shell import wait_for
 from tests.real.clusters import BALANCER, FIRST_WORKER, RenderedCluster
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.slow
 
 OLD, NEW = "1.33.4", kubernetes.DEFAULT
 TIMEOUTS = {"controlPlane": "2m", "loadBalancer": "1m"}
+BUCKET = "backups.example"
 
 
 def run_script(cluster, node, folder, name):
@@ -37,12 +40,12 @@ def plain_machine(cluster, name, address, version):
     return node
 
 
-@pytest.fixture
-def way_out(cluster, tmp_path):
-    """Settings that the nodes have not had so far, and without which they cannot fetch a release."""
-    authority = tls.authority(tmp_path, "corporate-authority")
+@pytest.fixture(scope="module")
+def way_out(cluster):
+    """Settings that the nodes have not had so far, and without which they can fetch nothing."""
+    authority = tls.authority(cluster.folder, "corporate-authority")
     with Network("192.0.2.0/24") as outside:
-        sites.internet(outside)
+        sites.internet(outside, {f"{BUCKET}/": web.folder(cluster.folder)})
         proxy = Proxy(cluster.network, cluster.network.address(6), outside=outside, intercept=authority)
         node = cluster.settings["node"] | {"caBundle": str(authority.certificate)}
         yield {"proxy": {"http": proxy.url}, "node": node}
@@ -96,6 +99,7 @@ def test_scripts_upgrade_the_nodes_in_place_and_only_in_a_safe_order(cluster, wa
             cluster.kubectl("drain", name, "--ignore-daemonsets", "--grace-period=1")
             assert run_script(cluster, node, "new", name).returncode == 0
             cluster.kubectl("uncordon", name)
+            assert [member.healthy for member in Admin(*cluster.writer.login).members()] == [True] * 3
             image = cluster.kubectl("get", "-nkube-system", "ds/kube-proxy", "-ojsonpath={..image}")
             kube_proxy.append(image.rpartition(":v")[2])
     # It may never be newer than an API server.
@@ -120,20 +124,33 @@ def test_the_cluster_outlives_its_first_certificates(short_lived):
     cluster.nodes["control-plane-1"].destroy()
 
 
-def test_scripts_restore_the_control_plane_from_a_local_file(cluster):
+@pytest.mark.parametrize("source", ["/root/backup.zip", f"https://{BUCKET}/copy.zip?signature=xylophone"])
+def test_scripts_restore_the_control_plane_from_the_very_file(cluster, way_out, source):
+    cluster.settings |= way_out
+    cluster.render()
     with cluster.writer.writing():
         version = cluster.settings["kubernetesVersion"]
-    cluster.cloudkube("backup", "--out=backup.zip")
-    cluster.cloudkube("restore", "backup.zip", "--from=/root/backup.zip", "--format=script", "--out=again")
+    backup = cloudkube.backup(cluster.folder / "cluster.yaml").path
+    cluster.cloudkube("restore", backup, f"--from={source}", "--format=script", "--out=again")
     names = [f"control-plane-{n}" for n in (1, 2, 3)]
     for name in names:
         cluster.nodes[name].destroy()
     for name, address in zip(names, cluster.addresses, strict=True):
-        node = plain_machine(cluster, name, address, version)
-        if name == names[0]:
-            node.write("/root/backup.zip", "another file")
-            assert "sha256 is another" in run_script(cluster, node, "again", name).stdout
-            node.write("/root/backup.zip", (cluster.folder / "backup.zip").read_bytes())
-        assert run_script(cluster, node, "again", name).returncode == 0
+        plain_machine(cluster, name, address, version)
+    first = cluster.nodes[names[0]]
+
+    def offer(content):
+        if source.startswith("/"):
+            first.write(source, content)
+        else:
+            (cluster.folder / "copy.zip").write_bytes(content)
+
+    missing = run_script(cluster, first, "again", names[0])
+    assert (missing.returncode, "xylophone" in missing.stdout + first.console()) == (1, False)
+    offer(b"another file")
+    assert "sha256 is another" in run_script(cluster, first, "again", names[0]).stdout
+    offer(backup.read_bytes())
+    for name in names:
+        assert run_script(cluster, cluster.nodes[name], "again", name).returncode == 0
     cluster.cloudkube("wait")
     assert cluster.writer.lost() == set()
